@@ -1,0 +1,1 @@
+"""What the make targets run: a mock account, the local Lambda runtime, and generators."""

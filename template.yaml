@@ -1,0 +1,376 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Publishes how many more tasks each ECS cluster on EC2 can take, and can scale ahead of time.
+
+Metadata:
+  AWS::CloudFormation::Interface:
+    ParameterGroups:
+      - Label: {default: Measuring}
+        Parameters: [Schedule, Clusters, MetricNamespace, Metrics, EcsCallsPerSecond]
+      - Label: {default: Scaling}
+        Parameters: [AllowScaling, ReservedConcurrency]
+      - Label: {default: Monitoring}
+        Parameters: [AlarmTopicArn, AlarmPeriodSeconds, HeartbeatMinutes, Dashboard, LogLevel, LogRetentionDays]
+      - Label: {default: Function}
+        Parameters: [TimeoutSeconds, MemoryMiB, Architecture]
+
+Parameters:
+  Schedule:
+    Type: String
+    Default: rate(1 minute)
+    AllowedPattern: (rate|cron)\(.+\)
+    ConstraintDescription: must be rate(...) or cron(...), such as rate(5 minutes)
+    Description: When a pass runs, as an EventBridge rate or cron expression.
+  Clusters:
+    Type: String
+    Default: ""
+    Description: A regular expression on the whole cluster name. Empty means every tagged cluster.
+  MetricNamespace:
+    Type: String
+    Default: ECS/Headroom
+    # No quotes or backslashes, so the name stays text in the dashboard and in the alarm's query.
+    AllowedPattern: (?!AWS/)[A-Za-z0-9][A-Za-z0-9._/#:-]{0,254}
+    ConstraintDescription: "must be letters, digits and . _ / # : -, and not start with AWS/, which CloudWatch reserves"
+    Description: The CloudWatch namespace to publish in.
+  Metrics:
+    Type: String
+    Default: standard
+    AllowedValues: [minimal, standard, detailed]
+    Description: How many series to publish. CloudWatch bills for each.
+  EcsCallsPerSecond:
+    Type: Number
+    Default: 15
+    MinValue: 0.1
+    Description: This function's share of each ECS rate limit, which is 20 a second and is shared with deployments.
+  AllowScaling:
+    Type: String
+    Default: "false"
+    AllowedValues: ["false", "true"]
+    Description: Whether the function may resize the groups whose aot_scaling tag asks for it. Adds the write grants.
+  ReservedConcurrency:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    Description: 1 keeps invocations from overlapping, and is advised with scaling. 0 reserves none, as new accounts must.
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    AllowedPattern: (arn:[a-z-]+:sns:.+)?
+    ConstraintDescription: must be the ARN of an SNS topic, or empty
+    Description: An SNS topic that hears when an alarm fires and when it clears.
+  AlarmPeriodSeconds:
+    Type: Number
+    Default: 60
+    AllowedValues: [60, 120, 300, 600, 900, 1800, 3600, 21600, 86400]
+    Description: The period of the alarm on failed clusters. Keep it at or above the schedule's interval.
+  HeartbeatMinutes:
+    Type: Number
+    Default: 10
+    MinValue: 0
+    MaxValue: 1440
+    Description: Alarm when nothing has been published for this long. 0 turns that off, for a schedule with gaps.
+  Dashboard:
+    Type: String
+    Default: "false"
+    AllowedValues: ["false", "true"]
+    Description: Whether to add a CloudWatch dashboard. It finds the clusters by itself.
+  LogLevel:
+    Type: String
+    Default: INFO
+    AllowedValues: [TRACE, DEBUG, INFO, WARN, ERROR, FATAL]
+    Description: INFO logs a line per cluster and pass, which is what explains a past count.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+    Description: How long the logs are kept.
+  TimeoutSeconds:
+    Type: Number
+    Default: 55
+    MinValue: 10
+    MaxValue: 900
+    Description: Keep it below the schedule's interval, so that passes never overlap.
+  MemoryMiB:
+    Type: Number
+    Default: 256
+    MinValue: 128
+    MaxValue: 10240
+    Description: The function's memory, which also sets its share of a core.
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+    Description: Give the same value to sam build and sam deploy. arm64 is untested.
+
+Rules:
+  ScalingCanBeWatched:
+    RuleCondition: !Equals [!Ref AllowScaling, "true"]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref Metrics, minimal]]
+        AssertDescription: AllowScaling needs Metrics to be standard or detailed, or the ScalingBlocked alarm sees nothing.
+
+Conditions:
+  Scales: !Equals [!Ref AllowScaling, "true"]
+  FiltersClusters: !Not [!Equals [!Ref Clusters, ""]]
+  ReservesConcurrency: !Not [!Equals [!Ref ReservedConcurrency, "0"]]
+  Notifies: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  WatchesHeartbeat: !Not [!Equals [!Ref HeartbeatMinutes, "0"]]
+  HasDashboard: !Equals [!Ref Dashboard, "true"]
+
+Resources:
+  Function:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+    Properties:
+      # A name that batch jobs and their policies can rely on.
+      FunctionName: !Ref AWS::StackName
+      Description: Publishes how many more tasks each tagged ECS cluster can take.
+      CodeUri: .
+      Handler: bootstrap
+      Runtime: provided.al2023
+      Architectures: [!Ref Architecture]
+      MemorySize: !Ref MemoryMiB
+      Timeout: !Ref TimeoutSeconds
+      ReservedConcurrentExecutions: !If [ReservesConcurrency, !Ref ReservedConcurrency, !Ref AWS::NoValue]
+      Role: !GetAtt Role.Arn
+      Environment:
+        Variables:
+          METRIC_NAMESPACE: !Ref MetricNamespace
+          METRICS: !Ref Metrics
+          CLUSTERS: !If [FiltersClusters, !Ref Clusters, !Ref AWS::NoValue]
+          ECS_CALLS_PER_SECOND: !Ref EcsCallsPerSecond
+          ALLOW_SCALING: !Ref AllowScaling
+      LoggingConfig:
+        LogGroup: !Ref Logs
+        LogFormat: JSON
+        ApplicationLogLevel: !Ref LogLevel
+      # The next pass is the retry. Lambda and EventBridge each keep a queue, so both are told.
+      EventInvokeConfig:
+        MaximumRetryAttempts: 0
+        MaximumEventAgeInSeconds: 60
+      Events:
+        Pass:
+          Type: Schedule
+          Properties:
+            Schedule: !Ref Schedule
+            RetryPolicy:
+              MaximumRetryAttempts: 0
+              MaximumEventAgeInSeconds: 60
+
+  Logs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      LogGroupName: !Sub /aws/lambda/${AWS::StackName}
+      RetentionInDays: !Ref LogRetentionDays
+
+  # tests/python/test_iam.py fails when these grants and the calls in src/aws/ drift apart.
+  Role:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+      Policies:
+        - PolicyName: measure
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: Count
+                Effect: Allow
+                Action:
+                  - autoscaling:DescribeAutoScalingGroups # find the tagged groups
+                  - autoscaling:DescribeAutoScalingInstances # the state of instances in untagged groups
+                  - autoscaling:DescribeWarmPool # warm instances can register, but take no tasks
+                  - ecs:ListContainerInstances # the cluster's instances
+                  - ecs:DescribeContainerInstances # their free room and attributes
+                  - ecs:ListTasks # what runs and what waits
+                  - ecs:DescribeTasks # each task's size and instance
+                  - ecs:ListServices # what should run
+                  - ecs:DescribeServices # desired counts, daemons and constraints
+                  - ecs:DescribeTaskDefinition # ports, network mode and sizes
+                Resource: "*"
+              # Only read for groups with an aot_scaling tag. `plan` needs them without AllowScaling.
+              - Sid: Plan
+                Effect: Allow
+                Action:
+                  - autoscaling:DescribeInstanceRefreshes # no scale-in during a refresh
+                  - autoscaling:DescribePolicies # hands off a group that a policy scales
+                  - autoscaling:DescribeScalingActivities # launches that failed
+                  - ecs:DescribeCapacityProviders # hands off a group under managed scaling
+                Resource: "*"
+              - Sid: Publish
+                Effect: Allow
+                Action:
+                  - cloudwatch:PutMetricData # the metrics, in our namespace only
+                Resource: "*"
+                Condition:
+                  StringEquals:
+                    cloudwatch:namespace: !Ref MetricNamespace
+              - Sid: Log
+                Effect: Allow
+                Action:
+                  - logs:CreateLogStream # Lambda opens one per execution environment
+                  - logs:PutLogEvents # and writes our output to it
+                Resource: !GetAtt Logs.Arn
+        - !If
+          - Scales
+          - PolicyName: scale
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Sid: Grow
+                  Effect: Allow
+                  Action:
+                    - autoscaling:SetDesiredCapacity # add instances
+                  Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*
+                  Condition:
+                    StringEqualsIgnoreCase:
+                      aws:ResourceTag/aot_schedulable: ["yes", "true"]
+                      aws:ResourceTag/aot_scaling: [out, auto]
+                - Sid: Shrink
+                  Effect: Allow
+                  Action:
+                    - autoscaling:TerminateInstanceInAutoScalingGroup # remove one drained, empty instance
+                  Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*
+                  Condition:
+                    StringEqualsIgnoreCase:
+                      aws:ResourceTag/aot_schedulable: ["yes", "true"]
+                      aws:ResourceTag/aot_scaling: [auto]
+                # The keys are limited, so that the function cannot opt a group in by itself.
+                - Sid: Remember
+                  Effect: Allow
+                  Action:
+                    - autoscaling:CreateOrUpdateTags # reservations, clocks and the size of a new instance
+                  Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*
+                  Condition:
+                    StringEqualsIgnoreCase:
+                      aws:ResourceTag/aot_schedulable: ["yes", "true"]
+                      aws:ResourceTag/aot_scaling: [out, auto]
+                    ForAllValues:StringLike:
+                      aws:TagKeys: [aot_state_*]
+                    "Null":
+                      aws:TagKeys: "false"
+                # Not tied to aot_scaling: a batch must be able to release after the emergency stop.
+                - Sid: Forget
+                  Effect: Allow
+                  Action:
+                    - autoscaling:DeleteTags # released and expired reservations, and stale state
+                  Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*
+                  Condition:
+                    StringEqualsIgnoreCase:
+                      aws:ResourceTag/aot_schedulable: ["yes", "true"]
+                    ForAllValues:StringLike:
+                      aws:TagKeys: [aot_state_*]
+                    "Null":
+                      aws:TagKeys: "false"
+                # A container instance does not carry its group's tags, so IAM cannot limit these by them.
+                - Sid: Drain
+                  Effect: Allow
+                  Action:
+                    - ecs:UpdateContainerInstancesState # drain before removing, and undo that
+                    - ecs:PutAttributes # mark an instance as idle, or as drained by us
+                    - ecs:DeleteAttributes # clear those marks
+                  Resource: !Sub arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:container-instance/*
+          - !Ref AWS::NoValue
+
+  FailedClustersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub A cluster or group could not be measured. /aws/lambda/${AWS::StackName} names it and the cause.
+      Namespace: !Ref MetricNamespace
+      MetricName: FailedClusters
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: Maximum
+      # One failed pass wakes nobody, nor does a large cluster that takes two for its first count.
+      Period: !Ref AlarmPeriodSeconds
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  # Every pass publishes FailedClusters, 0 included, so its absence means that no pass gets through.
+  HeartbeatAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: WatchesHeartbeat
+    Properties:
+      AlarmDescription: !Sub ${AWS::StackName} has published nothing for ${HeartbeatMinutes} minutes. Check its schedule and its log.
+      Namespace: !Ref MetricNamespace
+      MetricName: FailedClusters
+      Dimensions: [{Name: FunctionName, Value: !Ref Function}]
+      Statistic: SampleCount
+      Period: 60
+      EvaluationPeriods: !Ref HeartbeatMinutes
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  # The stack does not know the clusters' names, so a query takes the worst of them.
+  ScalingBlockedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Scales
+    Properties:
+      AlarmDescription: A cluster needs capacity and cannot get it, or has a bad setting. `ecs-headroom explain` says which and why.
+      Metrics:
+        - Id: blocked
+          Expression: !Sub SELECT MAX(ScalingBlocked) FROM SCHEMA("${MetricNamespace}", ClusterName)
+          Period: 300
+      EvaluationPeriods: 3
+      DatapointsToAlarm: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  Overview:
+    Type: AWS::CloudWatch::Dashboard
+    Condition: HasDashboard
+    Properties:
+      # Dashboards are global, and the same stack name may be in use in another Region.
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Room for more tasks, by cluster", "region": "${AWS::Region}", "yAxis": {"left": {"min": 0}},
+            "metrics": [[{"id": "found", "expression": "SEARCH('{\"${MetricNamespace}\",ClusterName} MetricName=\"SchedulableContainers\"', 'Minimum', 60)"}]]}},
+          {"type": "metric", "width": 12, "height": 6, "properties": {
+            "title": "Room for more tasks, by group", "region": "${AWS::Region}", "yAxis": {"left": {"min": 0}},
+            "metrics": [[{"id": "found", "expression": "SEARCH('{\"${MetricNamespace}\",ClusterName,AutoScalingGroupName} MetricName=\"SchedulableContainers\"', 'Minimum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Waiting tasks", "region": "${AWS::Region}", "yAxis": {"left": {"min": 0}},
+            "metrics": [[{"id": "found", "expression": "SEARCH('{\"${MetricNamespace}\",ClusterName} MetricName=\"WaitingTasks\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Waiting tasks that no group can run", "region": "${AWS::Region}", "yAxis": {"left": {"min": 0}},
+            "metrics": [[{"id": "found", "expression": "SEARCH('{\"${MetricNamespace}\",ClusterName} MetricName=\"UnplaceableTasks\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Unusable instances", "region": "${AWS::Region}", "yAxis": {"left": {"min": 0}},
+            "metrics": [[{"id": "found", "expression": "SEARCH('{\"${MetricNamespace}\",ClusterName} MetricName=\"UnusableInstances\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Capacity needed, percent of desired", "region": "${AWS::Region}", "yAxis": {"left": {"min": 0}},
+            "metrics": [[{"id": "found", "expression": "SEARCH('{\"${MetricNamespace}\",ClusterName,AutoScalingGroupName} MetricName=\"CapacityNeededPercent\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Scaling blocked", "region": "${AWS::Region}", "yAxis": {"left": {"min": 0}},
+            "metrics": [[{"id": "found", "expression": "SEARCH('{\"${MetricNamespace}\",ClusterName} MetricName=\"ScalingBlocked\"', 'Maximum', 60)"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Failed clusters", "region": "${AWS::Region}", "yAxis": {"left": {"min": 0}}, "stat": "Maximum", "period": 60,
+            "metrics": [["${MetricNamespace}", "FailedClusters", "FunctionName", "${Function}"]]}}
+        ]}
+
+Outputs:
+  FunctionName:
+    Description: The function, for `aws lambda invoke` and as the dimension of FailedClusters.
+    Value: !Ref Function
+  FunctionArn:
+    Description: The function, for the policy of a batch job that reserves room.
+    Value: !GetAtt Function.Arn
