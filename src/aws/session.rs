@@ -1,0 +1,162 @@
+//! Calls as a good neighbour makes them: paced, retried with back-off, paged, and over by a deadline.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::pace::Pacer;
+use super::{Answer, Call, Cloud, Fault, FaultKind, Page};
+
+const LONGEST_ATTEMPT: Duration = Duration::from_secs(8);
+const SHORTEST_ATTEMPT: Duration = Duration::from_millis(500);
+const FIRST_BACK_OFF: Duration = Duration::from_millis(50);
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(2);
+const ATTEMPTS: u32 = 6;
+/// Throttling passes by itself, so it earns more patience than an error does.
+const THROTTLED_ATTEMPTS: u32 = 20;
+
+/// A call that failed for good.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub struct CallError {
+    pub call: Call,
+    pub fault: Fault,
+}
+
+impl fmt::Display for CallError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.call, self.fault.message.trim_end_matches('.'))?;
+        match self.fault.kind {
+            FaultKind::Denied => write!(f, "; allow the IAM action {}", self.call.iam_action()),
+            FaultKind::Throttled if self.call.bucket().is_some() => {
+                write!(f, "; if this goes on, lower ECS_CALLS_PER_SECOND")
+            }
+            FaultKind::Credentials => write!(f, "; sign in (`aws sso login` or `aws configure`), or pass --profile"),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Session<'a> {
+    pub cloud: &'a dyn Cloud,
+    pacer: &'a Pacer,
+    deadline: Instant,
+    attempt_limit: Duration,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(cloud: &'a dyn Cloud, pacer: &'a Pacer, deadline: Instant) -> Self {
+        // A hung attempt should leave time for another.
+        let share = deadline.saturating_duration_since(Instant::now()) / 3;
+        Self { cloud, pacer, deadline, attempt_limit: share.clamp(SHORTEST_ATTEMPT, LONGEST_ATTEMPT) }
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    /// The same session, over in `time` at the latest.
+    pub fn within(self, time: Duration) -> Self {
+        Self { deadline: self.deadline.min(Instant::now() + time), ..self }
+    }
+
+    pub async fn call<T, F>(&self, call: Call, attempt: impl Fn() -> F) -> Result<T, CallError>
+    where
+        F: Future<Output = Answer<T>>,
+    {
+        let mut last: Option<Fault> = None;
+        let attempts = async {
+            let mut made = 0;
+            loop {
+                self.pacer.wait(call).await;
+                // A timeout polls once before it looks at the time, which would let a write out after the deadline.
+                if self.time_left().is_zero() {
+                    return None;
+                }
+                made += 1;
+                let fault = match timeout(self.attempt_limit, attempt()).await {
+                    Ok(Ok(answer)) => return Some(Ok(answer)),
+                    Ok(Err(fault)) => fault,
+                    Err(_) => Fault::new(FaultKind::Transient, format!("no answer in {:.1?}", self.attempt_limit)),
+                };
+                let allowed = match fault.kind {
+                    FaultKind::Throttled if call.may_repeat() => THROTTLED_ATTEMPTS,
+                    FaultKind::Transient if call.may_repeat() => ATTEMPTS,
+                    _ => 1,
+                };
+                if made >= allowed {
+                    return Some(Err(fault));
+                }
+                tracing::debug!("{call} will be tried again: {}", fault.message);
+                last = Some(fault);
+                sleep(back_off(made)).await;
+            }
+        };
+        let outcome = timeout_at(self.deadline, attempts).await.ok().flatten();
+        let out_of_time = || {
+            let cause = last.map(|fault| format!(" (last attempt: {})", fault.message)).unwrap_or_default();
+            Err(Fault::new(FaultKind::OutOfTime, format!("ran out of time before the deadline{cause}")))
+        };
+        outcome.unwrap_or_else(out_of_time).map_err(|fault| CallError { call, fault })
+    }
+
+    /// Hands each page to `take` until the list ends or `take` says that it has seen enough.
+    pub async fn each_page<T, F>(
+        &self,
+        call: Call,
+        page: impl Fn(Option<String>) -> F,
+        mut take: impl FnMut(Vec<T>) -> bool,
+    ) -> Result<(), CallError>
+    where
+        F: Future<Output = Answer<Page<T>>>,
+    {
+        let mut seen = HashSet::new();
+        let mut token = None;
+        loop {
+            let Page { items, next } = self.call(call, || page(token.clone())).await?;
+            let wants_more = take(items);
+            let Some(next) = next.filter(|next| wants_more && !next.is_empty()) else { return Ok(()) };
+            if !seen.insert(next.clone()) {
+                let fault = Fault::new(FaultKind::Refused, "a page token was repeated, so the list would never end");
+                return Err(CallError { call, fault });
+            }
+            token = Some(next);
+        }
+    }
+
+    /// Reads a list to its end.
+    pub async fn all<T, F>(&self, call: Call, page: impl Fn(Option<String>) -> F) -> Result<Vec<T>, CallError>
+    where
+        F: Future<Output = Answer<Page<T>>>,
+    {
+        let mut all = Vec::new();
+        self.each_page(call, page, |items| {
+            all.extend(items);
+            true
+        })
+        .await?;
+        Ok(all)
+    }
+
+    /// The first item of a list, past any empty pages.
+    pub async fn first<T, F>(&self, call: Call, page: impl Fn(Option<String>) -> F) -> Result<Option<T>, CallError>
+    where
+        F: Future<Output = Answer<Page<T>>>,
+    {
+        let mut first = None;
+        self.each_page(call, page, |items| {
+            first = items.into_iter().next();
+            first.is_none()
+        })
+        .await?;
+        Ok(first)
+    }
+}
+
+/// Doubles with each attempt; the jitter keeps concurrent calls from coming back together.
+fn back_off(attempts_made: u32) -> Duration {
+    let ceiling = (FIRST_BACK_OFF * (1 << attempts_made.min(10))).min(LONGEST_BACK_OFF);
+    ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)
+}

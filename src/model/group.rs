@@ -1,0 +1,105 @@
+//! An Auto Scaling group.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    pub name: String,
+    /// Only `cluster_name` and the `aot_` tags: the others are not our business.
+    pub tags: BTreeMap<String, String>,
+    /// How many other tags there are, since they share the limit with ours.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_tags: usize,
+    pub min: u32,
+    pub max: u32,
+    pub desired: u32,
+    pub zones: Vec<String>,
+    pub members: Vec<Member>,
+    /// The launch template with its version, or the launch configuration.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub template: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warm_pool: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mixed: bool,
+    /// Capacity is counted in weights, vCPUs or MiB, so one instance is not one unit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub weighted: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspended: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protects_new: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deleting: bool,
+    /// Read only for groups that ask for scaling.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub controls: Option<Controls>,
+}
+
+impl Group {
+    /// The members that count toward desired capacity.
+    pub fn serving(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.lifecycle.is_serving())
+    }
+
+    /// The capacity that is there or on order. Protected instances can keep it above desired capacity.
+    pub fn size(&self) -> u32 {
+        self.desired.max(self.serving().count() as u32)
+    }
+
+    pub fn suspends(&self, process: &str) -> bool {
+        self.suspended.iter().any(|name| name == process)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    /// The EC2 instance id.
+    pub id: String,
+    pub zone: String,
+    pub lifecycle: Lifecycle,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protected: bool,
+}
+
+/// Kept as text, since new states keep appearing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lifecycle(pub String);
+
+impl Lifecycle {
+    pub fn is_in_service(&self) -> bool {
+        self.0 == "InService"
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.is_in_service() || matches!(self.0.as_str(), "Pending" | "Pending:Wait" | "Pending:Proceed")
+    }
+
+    pub fn is_warm(&self) -> bool {
+        self.0.starts_with("Warmed")
+    }
+}
+
+/// What else acts on a group, and how its launches fare.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Controls {
+    pub provider: Option<String>,
+    pub managed_scaling: bool,
+    /// The enabled scaling policies, by name.
+    pub policies: Vec<String>,
+    pub refreshing: bool,
+    /// Set if the latest launch that has ended failed.
+    pub launch_failure: Option<LaunchFailure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaunchFailure {
+    pub at: Timestamp,
+    pub message: String,
+}

@@ -1,0 +1,65 @@
+//! What AWS showed, as plain data. These types are also the snapshot format: a new field needs a default.
+//!
+//! Nothing here can hold a container's environment, command or secret, so nothing built from it can leak one.
+
+mod group;
+mod instance;
+mod service;
+mod task;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use group::{Controls, Group, LaunchFailure, Lifecycle, Member};
+pub use instance::{Instance, Port, Protocol, Resources, Status};
+pub use service::{ProviderShare, Rollout, Service};
+pub use task::{ContainerSize, Definition, Gpus, Launch, Sizes, Task, family_of};
+
+/// One cluster and the tagged groups that name it, read whole.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cluster {
+    pub name: String,
+    pub taken_at: Timestamp,
+    pub groups: Vec<Group>,
+    pub instances: Vec<Arc<Instance>>,
+    /// What Auto Scaling says of machines that no tagged group lists, by EC2 id. Absent: in no group.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub outsiders: BTreeMap<String, Outsider>,
+    /// Tasks that ECS wants running.
+    pub tasks: Vec<Arc<Task>>,
+    /// Tasks that are stopping or stopped lately. Read only for instances that might be removed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stopped: Vec<Arc<Task>>,
+    pub services: Vec<Service>,
+    /// By `family:revision`.
+    pub definitions: BTreeMap<String, Arc<Definition>>,
+    /// The `family:revision` that a bare family stood for. Absent: ECS did not know it, or it was not asked.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub latest: BTreeMap<String, String>,
+}
+
+impl Cluster {
+    /// The definition that `family` or `family:revision` names.
+    pub fn definition(&self, name: &str) -> Option<&Arc<Definition>> {
+        self.definitions.get(self.latest.get(name).map_or(name, String::as_str))
+    }
+}
+
+/// A machine in a warm pool or in a group that is not tagged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outsider {
+    pub group: String,
+    pub lifecycle: Lifecycle,
+}
+
+/// The last part of an ARN, or the text itself where it is a plain name.
+pub fn short_name(arn: &str) -> &str {
+    arn.rsplit('/').next().unwrap_or(arn)
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

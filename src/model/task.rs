@@ -1,0 +1,121 @@
+//! Tasks and task definitions, reduced to what decides placement.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Port, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: String,
+    /// `family:revision`.
+    pub definition: String,
+    /// `service:NAME`, or `family:NAME` unless RunTask named another.
+    pub group: String,
+    /// The id of its container instance, once it has one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub instance: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub launch: Launch,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provider: Option<String>,
+    /// For a service's task, its deployment or task set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub started_by: Option<String>,
+    pub created_at: Timestamp,
+    /// ECS wants it stopped. It may still be running, for hours.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ending: bool,
+    /// Set once it has stopped for good.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped_at: Option<Timestamp>,
+    /// As the task shows them, overrides applied. What is absent comes from the definition.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sizes: Sizes,
+}
+
+impl Task {
+    pub fn service(&self) -> Option<&str> {
+        self.group.strip_prefix("service:")
+    }
+
+    pub fn family(&self) -> &str {
+        family_of(&self.definition)
+    }
+}
+
+/// The family of `family` or `family:revision`.
+pub fn family_of(definition: &str) -> &str {
+    definition.split_once(':').map_or(definition, |(family, _)| family)
+}
+
+/// Where a task or service runs. Whatever does not say otherwise is taken to need our instances.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Launch {
+    #[default]
+    Ec2,
+    Fargate,
+    External,
+    ManagedInstances,
+}
+
+/// A size of 0 is stored as absent, since ECS uses both for "not set".
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sizes {
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub containers: Vec<ContainerSize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ContainerSize {
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_reservation: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpus: Option<Gpus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gpus {
+    Count(u32),
+    /// Every GPU of the instance.
+    All,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    /// `family:revision`.
+    pub name: String,
+    pub sizes: Sizes,
+    /// The network mode is `awsvpc`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interface: bool,
+    /// Static host ports.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ports: Vec<Port>,
+    /// `memberOf` expressions.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub constraints: Vec<String>,
+    /// Attributes that an instance must have, each perhaps with a value.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub requires: Vec<(String, Option<String>)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub architecture: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub os_family: Option<String>,
+    /// Needs that we cannot count, such as Neuron devices, by the name that ECS gives them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unknown_needs: Vec<String>,
+}

@@ -1,0 +1,65 @@
+//! Small helpers for the sentences that people read.
+
+/// Enough to recognise a value by, however long it was.
+const LONGEST_QUOTE: usize = 100;
+
+/// Someone else's text inside one of our messages: quoted, shortened, and on one line.
+pub fn quoted(text: &str) -> String {
+    format!("\"{}\"", printable(&shortened(text, LONGEST_QUOTE)))
+}
+
+pub fn shortened(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// Spells out whatever a terminal would obey: control characters, and marks that reorder text.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unprintable(c) {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// "1 task", "2 tasks".
+pub fn plural(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or_default();
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// "a, b, c and 4 more".
+pub fn some_of<T: AsRef<str>>(names: &[T], most: usize) -> String {
+    let shown: Vec<&str> = names.iter().take(most).map(AsRef::as_ref).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        rest => format!("{} and {rest} more", shown.join(", ")),
+    }
+}
+
+/// Up to three of `names`, the most like `wanted` first.
+pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut names: Vec<&str> = names.into_iter().collect();
+    let wanted = shortened(wanted, 255).to_lowercase();
+    names.sort_by_cached_key(|name| (strsim::damerau_levenshtein(&wanted, &name.to_lowercase()), *name));
+    names.dedup();
+    names.truncate(3);
+    names
+}
+
+/// Property tests that try the same cases on every run.
+#[cfg(test)]
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}
