@@ -97,6 +97,29 @@ impl Resources {
             gpus: with(self.gpus, other.gpus),
         }
     }
+
+    pub fn holds(self, need: Self) -> bool {
+        self.cpu >= need.cpu && self.memory >= need.memory && self.gpus >= need.gpus
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        self.zip(other, u32::saturating_add)
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        self.zip(other, u32::saturating_sub)
+    }
+}
+
+impl fmt::Display for Resources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.cpu, self.memory)?;
+        match self.gpus {
+            0 => Ok(()),
+            1 => write!(f, " with 1 GPU"),
+            gpus => write!(f, " with {gpus} GPUs"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
