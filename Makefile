@@ -6,6 +6,7 @@ ARCH ?= x86_64
 PYTHON3 ?= python3
 
 VENV := .tools/venv
+AIRFLOW := .tools/airflow
 BIN := $(CURDIR)/$(VENV)/bin
 PYTHON := "$(BIN)/python"
 REQUIREMENTS := scripts/requirements
@@ -48,6 +49,9 @@ deploy: build ## Deploy to your account with SAM; STACK=name PARAMETERS='Dashboa
 	$(SAM) deploy --stack-name "$(STACK)" --resolve-s3 --capabilities CAPABILITY_IAM --confirm-changeset \
 		--no-fail-on-empty-changeset --parameter-overrides "$$PARAMETERS Architecture=$(ARCH)"
 
+airflow: $(AIRFLOW)/installed $(VENV)/test.installed binary ## Load and run the example DAG in a real Airflow
+	@$(OFFLINE) AIRFLOW_BIN="$(CURDIR)/$(AIRFLOW)/bin" $(PYTHON) -m pytest -m airflow
+
 soak: ## Run the scaling simulation over 100,000 seeds
 	@$(OFFLINE) cargo test --locked --config 'profile.dev.package.ecs-headroom.opt-level=2' --test it -- --ignored soak --nocapture
 
@@ -79,3 +83,9 @@ $(VENV)/runtime.installed: $(PINS) $(VENV)/pyvenv.cfg
 $(VENV)/run.installed: $(VENV)/runtime.installed
 $(VENV)/test.installed: $(VENV)/run.installed
 $(VENV)/lint.installed: $(VENV)/test.installed
+
+# Apart from the rest, because Airflow and SAM want different versions of the same libraries.
+$(AIRFLOW)/installed: $(REQUIREMENTS)/airflow.txt $(REQUIREMENTS)/airflow-pins.txt
+	$(PYTHON3) -m venv $(AIRFLOW)
+	$(AIRFLOW)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $< --constraint $(word 2,$^)
+	@touch $@

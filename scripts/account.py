@@ -88,7 +88,7 @@ class Account:
         return max(points, key=lambda point: point["Timestamp"])["Maximum"] if points else None
 
 
-def _environment(endpoint: str) -> dict[str, str]:
+def _environment(port: int) -> dict[str, str]:
     """The caller's environment, less all that could lead to a real account or change the answer."""
     kept = {
         name: value
@@ -100,11 +100,13 @@ def _environment(endpoint: str) -> dict[str, str]:
         "AWS_SECRET_ACCESS_KEY": "testing",
         "AWS_REGION": REGION,
         "AWS_DEFAULT_REGION": REGION,
-        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_EC2_METADATA_DISABLED": "true",
         "SAM_CLI_TELEMETRY": "0",
+        # moto calls itself on this port when one of its services needs another.
+        "MOTO_PORT": str(port),
     }
 
 
@@ -115,8 +117,8 @@ def mock_account() -> Iterator[Account]:
     server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
     server.start()
     try:
-        host, port = server.get_host_and_port()
-        with moto_gaps.filled(), patch.dict(os.environ, _environment(f"http://{host}:{port}"), clear=True):
+        _, port = server.get_host_and_port()
+        with moto_gaps.filled(), patch.dict(os.environ, _environment(port), clear=True):
             yield Account()
     finally:
         server.stop()

@@ -1,0 +1,53 @@
+"""Works out what CloudFormation would create from a template, since moto skips alarms and policies."""
+
+import re
+
+NO_VALUE = object()
+PSEUDO_PARAMETERS = {
+    "AWS::AccountId": "123456789012",
+    "AWS::NoValue": NO_VALUE,
+    "AWS::Partition": "aws",
+    "AWS::Region": "us-east-1",
+    "AWS::StackName": "ecs-headroom",
+}
+# What a reference to one of our resources gives, where a test depends on it.
+REFERENCES = {
+    "Function": "ecs-headroom",
+    "Logs.Arn": "arn:aws:logs:us-east-1:123456789012:log-group:/aws/lambda/ecs-headroom:*",
+}
+
+
+def resources(template, **parameters):
+    """The properties of each resource whose condition holds, by logical id."""
+    defaults = {name: str(spec["Default"]) for name, spec in template["Parameters"].items() if "Default" in spec}
+    assert parameters.keys() <= template["Parameters"].keys()
+    names = {name: name for name in template["Resources"]} | PSEUDO_PARAMETERS | REFERENCES | defaults | parameters
+
+    def holds(condition):
+        return resolve(template["Conditions"][condition])
+
+    def resolve(node):
+        match node:
+            case {"Ref": name}:
+                return names[name]
+            case {"Fn::GetAtt": path}:
+                return names.get(".".join(path), ".".join(path))
+            case {"Fn::Sub": text}:
+                return re.sub(r"\$\{(.+?)\}", lambda found: names.get(found[1], found[1]), text)
+            case {"Fn::If": [condition, then, otherwise]}:
+                return resolve(then if holds(condition) else otherwise)
+            case {"Fn::Equals": [left, right]}:
+                return resolve(left) == resolve(right)
+            case {"Fn::Not": [inner]}:
+                return not resolve(inner)
+            case dict():
+                return {key: value for key, item in node.items() if (value := resolve(item)) is not NO_VALUE}
+            case list():
+                return [value for item in node if (value := resolve(item)) is not NO_VALUE]
+        return node
+
+    return {
+        name: resolve(resource["Properties"])
+        for name, resource in template["Resources"].items()
+        if "Condition" not in resource or holds(resource["Condition"])
+    }

@@ -1,0 +1,128 @@
+"""Each policy grants exactly the calls that the Rust source makes."""
+
+import json
+import re
+
+import botocore.session
+import pytest
+from botocore import xform_name
+from stacks import resources
+
+from scripts import template
+from scripts.runtime import ROOT
+
+COMMAND_LINE_ONLY = {"cloudwatch:GetMetricData", "ecs:ListClusters"}
+# Lambda makes these for the function.
+LOGGING = {"logs:CreateLogStream", "logs:PutLogEvents"}
+PUBLISH = "cloudwatch:PutMetricData"
+
+
+def actions_by_operation():
+    """The IAM action of each operation of the services whose SDK the crate depends on."""
+    services = re.findall(r"^aws-sdk-(\w+)", (ROOT / "Cargo.toml").read_text(), re.MULTILINE)
+    session = botocore.session.get_session()
+    actions = {}
+    for service in services:
+        for operation in session.get_service_model(service).operation_names:
+            actions.setdefault(operation, set()).add(f"{service}:{operation}")
+    return actions
+
+
+def sdk_calls():
+    """Every SDK operation that src/aws/ calls. A name that two services share counts for both."""
+    source = "".join(path.read_text() for path in (ROOT / "src/aws").rglob("*.rs"))
+    # An SDK call starts as a method without arguments; our own methods of the same names take some.
+    methods = set(re.findall(r"\.\s*(\w+)\(\)", source))
+    return {action for name, found in actions_by_operation().items() if xform_name(name) in methods for action in found}
+
+
+CALLS = sdk_calls()
+READS = {call for call in CALLS if re.search(":(Describe|List|Get)", call)}
+WRITES = CALLS - READS - {PUBLISH}
+
+
+def granted(statements):
+    assert all(statement["Effect"] == "Allow" for statement in statements)
+    return {action for statement in statements for action in statement["Action"]}
+
+
+def role_statements(role):
+    assert "ManagedPolicyArns" not in role
+    return [statement for policy in role["Policies"] for statement in policy["PolicyDocument"]["Statement"]]
+
+
+def stack(**parameters):
+    return role_statements(resources(template.transformed(), **parameters)["Role"])
+
+
+def example(name):
+    return json.loads((ROOT / f"examples/iam/{name}.json").read_text())["Statement"]
+
+
+def condition(action, **parameters):
+    (statement,) = (s for s in stack(AllowScaling="true", **parameters) if action in s["Action"])
+    return statement["Condition"]
+
+
+def test_the_call_enum_names_exactly_the_sdk_calls():
+    variants = re.search(r"enum Call \{(.*?)\n\}", (ROOT / "src/aws/call.rs").read_text(), re.DOTALL)[1]
+    assert set(re.findall(r"^\s*(\w+),", variants, re.MULTILINE)) == {call.split(":")[1] for call in CALLS}
+
+
+def test_by_default_the_function_may_read_and_publish_and_nothing_else():
+    assert granted(stack()) == (READS - COMMAND_LINE_ONLY) | {PUBLISH} | LOGGING
+
+
+def test_allowing_scaling_adds_exactly_the_writes():
+    assert granted(stack(AllowScaling="true")) == granted(stack()) | WRITES
+
+
+def test_every_grant_in_the_template_says_what_it_is_for():
+    commented = set(re.findall(r"- (\w+:\w+) # \S", template.TEMPLATE.read_text()))
+    assert commented == granted(stack(AllowScaling="true"))
+
+
+def test_metrics_can_go_to_the_chosen_namespace_only():
+    assert condition(PUBLISH, MetricNamespace="Ours") == {"StringEquals": {"cloudwatch:namespace": "Ours"}}
+
+
+@pytest.mark.parametrize(
+    ("action", "modes"),
+    [
+        ("SetDesiredCapacity", ["out", "auto"]),
+        ("CreateOrUpdateTags", ["out", "auto"]),
+        ("TerminateInstanceInAutoScalingGroup", ["auto"]),
+        ("DeleteTags", None),  # a release must work after the emergency stop
+    ],
+)
+def test_a_group_is_written_to_only_as_far_as_its_tags_ask(action, modes):
+    tags = condition(f"autoscaling:{action}")["StringEqualsIgnoreCase"]
+    assert tags["aws:ResourceTag/aot_schedulable"] == ["yes", "true"]
+    assert tags.get("aws:ResourceTag/aot_scaling") == modes
+
+
+@pytest.mark.parametrize("action", ["CreateOrUpdateTags", "DeleteTags"])
+def test_the_function_cannot_change_the_tags_that_limit_it(action):
+    limits = condition(f"autoscaling:{action}")
+    assert limits["ForAllValues:StringLike"] == {"aws:TagKeys": ["aot_state_*"]}
+    assert limits["Null"] == {"aws:TagKeys": "false"}
+
+
+def test_the_policies_for_cargo_lambda_are_the_templates_in_any_account():
+    def anywhere(statements):
+        return json.loads(json.dumps(statements).replace("us-east-1:123456789012", "*:*"))
+
+    assert example("function") == anywhere(stack())
+    assert example("function") + example("scaling") == anywhere(stack(AllowScaling="true"))
+
+
+def test_the_command_lines_policies_grant_every_read_and_no_write():
+    assert granted(example("advise")) == {"cloudwatch:GetMetricData"}
+    assert granted(example("read-only")) == READS - granted(example("advise"))
+
+
+def test_the_batch_callers_policy_is_the_state_machines_without_its_plumbing():
+    machine = template.load(ROOT / "examples/batch-state-machine.yaml")
+    role = resources(machine, ClusterName="prod", TaskFamily="report", ContainerName="report", TaskRolePrefix="report-")
+    plumbing = ("HearOfStops", "RunShards")
+    assert example("batch-caller") == [s for s in role_statements(role["Role"]) if s["Sid"] not in plumbing]
