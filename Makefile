@@ -7,6 +7,7 @@ PYTHON3 ?= python3
 
 VENV := .tools/venv
 AIRFLOW := .tools/airflow
+TOFU := .tools/tofu
 BIN := $(CURDIR)/$(VENV)/bin
 PYTHON := "$(BIN)/python"
 REQUIREMENTS := scripts/requirements
@@ -19,7 +20,7 @@ SAM := PATH="$(BIN):$$PATH" SAM_CLI_TELEMETRY=0 sam
 OFFLINE := env -u AWS_PROFILE -u AWS_SESSION_TOKEN AWS_ACCESS_KEY_ID=testing AWS_SECRET_ACCESS_KEY=testing \
 	AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true AWS_ENDPOINT_URL=http://127.0.0.1:9
 
-.PHONY: help run test lint build deploy airflow soak bench interfaces binary
+.PHONY: help run test lint build deploy airflow terraform soak bench interfaces binary
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -51,6 +52,9 @@ deploy: build ## Deploy to your account with SAM; STACK=name PARAMETERS='Dashboa
 
 airflow: $(AIRFLOW)/installed $(VENV)/test.installed binary ## Load and run the example DAG in a real Airflow
 	@$(OFFLINE) AIRFLOW_BIN="$(CURDIR)/$(AIRFLOW)/bin" $(PYTHON) -m pytest -m airflow
+
+terraform: $(TOFU)/installed $(VENV)/test.installed ## Apply the Terraform example to moto; needs micromamba
+	@$(OFFLINE) TOFU_PREFIX="$(CURDIR)/$(TOFU)" $(PYTHON) -m pytest -m terraform
 
 soak: ## Run the scaling simulation over 100,000 seeds
 	@$(OFFLINE) cargo test --locked --config 'profile.dev.package.ecs-headroom.opt-level=2' --test it -- --ignored soak --nocapture
@@ -88,4 +92,8 @@ $(VENV)/lint.installed: $(VENV)/test.installed
 $(AIRFLOW)/installed: $(REQUIREMENTS)/airflow.txt $(REQUIREMENTS)/airflow-pins.txt
 	$(PYTHON3) -m venv $(AIRFLOW)
 	$(AIRFLOW)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $< --constraint $(word 2,$^)
+	@touch $@
+
+$(TOFU)/installed:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(TOFU)" --channel conda-forge opentofu=1.11.5 terraform-provider-aws=6.46.0
 	@touch $@

@@ -56,7 +56,8 @@ def reserve() -> PokeReturnValue:
     context = get_current_context()
     count = context["params"]["count"]
     room = headroom("reserve", task=FAMILY, count=count)
-    late = datetime.now(timezone.utc) - context["dag_run"].start_date > PATIENCE
+    run = context["dag_run"]
+    late = datetime.now(timezone.utc) - (run.start_date or run.run_after) > PATIENCE
     if not (room["ready"] or room["blocked"] or late):
         return PokeReturnValue(is_done=False)
     if room["fits"] == 0:

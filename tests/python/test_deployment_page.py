@@ -6,7 +6,6 @@ import re
 import struct
 import subprocess
 
-
 import pytest
 from stacks import resources
 
