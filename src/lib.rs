@@ -2,7 +2,21 @@
 #![doc(hidden)]
 
 pub mod aws;
+pub mod count;
 pub mod input;
+pub mod lambda;
+pub mod log;
 pub mod model;
+pub mod ops;
+pub mod placement;
 pub mod settings;
+pub mod state;
 pub mod text;
+pub mod workload;
+
+/// What the tests need to run the real handler against a stand-in for AWS.
+pub mod testing {
+    pub use crate::aws::{Cloud, Sdk};
+    pub use crate::lambda::{Failure, Handler};
+    pub use crate::settings::Variables;
+}

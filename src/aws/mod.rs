@@ -2,6 +2,7 @@
 
 mod call;
 mod cloud;
+pub mod collect;
 mod pace;
 mod sdk;
 mod session;

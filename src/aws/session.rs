@@ -2,8 +2,10 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::pin::pin;
 use std::time::Duration;
 
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::pace::Pacer;
@@ -22,6 +24,14 @@ const THROTTLED_ATTEMPTS: u32 = 20;
 pub struct CallError {
     pub call: Call,
     pub fault: Fault,
+}
+
+impl CallError {
+    /// Names what the call was about, where AWS's message does not.
+    pub fn about(mut self, subject: &str) -> Self {
+        self.fault.message = format!("{} ({subject})", self.fault.message.trim_end_matches('.'));
+        self
+    }
 }
 
 impl fmt::Display for CallError {
@@ -102,56 +112,46 @@ impl<'a> Session<'a> {
         outcome.unwrap_or_else(out_of_time).map_err(|fault| CallError { call, fault })
     }
 
-    /// Hands each page to `take` until the list ends or `take` says that it has seen enough.
-    pub async fn each_page<T, F>(
-        &self,
+    /// The items of a list. Each page is fetched once those before it have been taken.
+    pub fn list<T, F>(
+        self,
         call: Call,
-        page: impl Fn(Option<String>) -> F,
-        mut take: impl FnMut(Vec<T>) -> bool,
-    ) -> Result<(), CallError>
+        page: impl Fn(Option<String>) -> F + Copy,
+    ) -> impl Stream<Item = Result<T, CallError>>
     where
         F: Future<Output = Answer<Page<T>>>,
     {
-        let mut seen = HashSet::new();
-        let mut token = None;
-        loop {
-            let Page { items, next } = self.call(call, || page(token.clone())).await?;
-            let wants_more = take(items);
-            let Some(next) = next.filter(|next| wants_more && !next.is_empty()) else { return Ok(()) };
-            if !seen.insert(next.clone()) {
+        let pages = stream::try_unfold((Some(None), HashSet::new()), move |(token, mut seen)| async move {
+            let Some(token) = token else { return Ok(None) };
+            let Page { items, next } = self.call(call, || page(Option::clone(&token))).await?;
+            let next = next.filter(|next| !next.is_empty());
+            if next.clone().is_some_and(|next| !seen.insert(next)) {
                 let fault = Fault::new(FaultKind::Refused, "a page token was repeated, so the list would never end");
                 return Err(CallError { call, fault });
             }
-            token = Some(next);
-        }
+            Ok(Some((stream::iter(items).map(Ok), (next.map(Some), seen))))
+        });
+        pages.try_flatten()
     }
 
     /// Reads a list to its end.
-    pub async fn all<T, F>(&self, call: Call, page: impl Fn(Option<String>) -> F) -> Result<Vec<T>, CallError>
+    pub async fn all<T, F>(self, call: Call, page: impl Fn(Option<String>) -> F + Copy) -> Result<Vec<T>, CallError>
     where
         F: Future<Output = Answer<Page<T>>>,
     {
-        let mut all = Vec::new();
-        self.each_page(call, page, |items| {
-            all.extend(items);
-            true
-        })
-        .await?;
-        Ok(all)
+        self.list(call, page).try_collect().await
     }
 
     /// The first item of a list, past any empty pages.
-    pub async fn first<T, F>(&self, call: Call, page: impl Fn(Option<String>) -> F) -> Result<Option<T>, CallError>
+    pub async fn first<T, F>(
+        self,
+        call: Call,
+        page: impl Fn(Option<String>) -> F + Copy,
+    ) -> Result<Option<T>, CallError>
     where
         F: Future<Output = Answer<Page<T>>>,
     {
-        let mut first = None;
-        self.each_page(call, page, |items| {
-            first = items.into_iter().next();
-            first.is_none()
-        })
-        .await?;
-        Ok(first)
+        pin!(self.list(call, page)).try_next().await
     }
 }
 

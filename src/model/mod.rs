@@ -24,6 +24,9 @@ pub struct Cluster {
     pub name: String,
     pub taken_at: Timestamp,
     pub groups: Vec<Group>,
+    /// What is wrong with each group that names this cluster but neither opts in nor out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bad_groups: Vec<String>,
     pub instances: Vec<Arc<Instance>>,
     /// What Auto Scaling says of machines that no tagged group lists, by EC2 id. Absent: in no group.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -45,6 +48,13 @@ impl Cluster {
     /// The definition that `family` or `family:revision` names.
     pub fn definition(&self, name: &str) -> Option<&Arc<Definition>> {
         self.definitions.get(self.latest.get(name).map_or(name, String::as_str))
+    }
+
+    /// A definition that the count needs and the record lacks. A cluster read from AWS has none.
+    pub fn missing_definition(&self) -> Option<&str> {
+        let of_tasks = self.tasks.iter().filter_map(|task| task.needed_definition());
+        let mut needed = of_tasks.chain(self.services.iter().flat_map(Service::needed_definitions));
+        needed.find(|name| !self.definitions.contains_key(*name))
     }
 }
 

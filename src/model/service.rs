@@ -22,6 +22,17 @@ pub struct Service {
     pub rolling: bool,
 }
 
+impl Service {
+    /// Those that need our instances. A daemon wants none while there are no instances, but will on each new one.
+    pub fn wanted(&self) -> impl Iterator<Item = &Rollout> {
+        self.rollouts.iter().filter(|rollout| rollout.launch == Launch::Ec2 && (self.daemon || rollout.desired > 0))
+    }
+
+    pub fn needed_definitions(&self) -> impl Iterator<Item = &str> {
+        self.wanted().map(|rollout| rollout.definition.as_str())
+    }
+}
+
 /// A number of tasks of one definition.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rollout {

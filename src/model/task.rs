@@ -42,6 +42,10 @@ impl Task {
     pub fn family(&self) -> &str {
         family_of(&self.definition)
     }
+
+    pub fn needed_definition(&self) -> Option<&str> {
+        (self.launch == Launch::Ec2).then_some(&self.definition)
+    }
 }
 
 /// The family of `family` or `family:revision`.

@@ -1,0 +1,171 @@
+//! The count and why it is what it is: a pass's answer for one cluster, and its line in the log.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Count;
+use crate::placement::{Lack, Shape};
+use crate::text::{plural, some_of};
+use crate::workload::{Role, Standing, Workload};
+
+/// Keeps a log line far below CloudWatch Logs' limit, whatever the cluster.
+const LONGEST_LIST: usize = 25;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub name: String,
+    pub schedulable_containers: u64,
+    pub reason: String,
+    pub limiting: Option<Limiting>,
+    /// Among the counted shapes.
+    pub largest_cpu: Option<TaskSummary>,
+    pub largest_memory: Option<TaskSummary>,
+    pub usable_instances: usize,
+    pub unusable_instances: usize,
+    pub waiting_tasks: u64,
+    pub unplaceable_tasks: u64,
+    pub groups: Vec<GroupReport>,
+    pub left_out: Vec<String>,
+    pub warnings: Vec<String>,
+    /// Bad settings.
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TaskSummary {
+    /// Its service, or else its family.
+    pub task: String,
+    pub family: String,
+    pub definition: String,
+    pub cpu: u32,
+    pub memory: u32,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Limiting {
+    #[serde(flatten)]
+    pub task: TaskSummary,
+    pub resource: &'static str,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct GroupReport {
+    pub name: String,
+    pub schedulable_containers: u64,
+    pub usable_instances: usize,
+}
+
+impl TaskSummary {
+    pub fn of(shape: &Shape) -> Self {
+        let (task, family, definition) = (shape.name().into(), shape.family().into(), shape.definition.name.clone());
+        Self { task, family, definition, cpu: shape.cpu, memory: shape.memory }
+    }
+}
+
+impl Limiting {
+    pub fn new(shape: &Shape, lack: Option<&Lack>) -> Self {
+        Self {
+            task: TaskSummary::of(shape),
+            resource: lack.map_or("instances", Lack::resource),
+            detail: lack.map_or("the lack of a usable instance".to_owned(), Lack::to_string),
+        }
+    }
+}
+
+impl Report {
+    pub fn new(workload: &Workload, count: &Count) -> Self {
+        let limit = count.limit().map(|(shape, lack)| (&workload.shapes[shape], lack));
+        let limiting = limit.as_ref().map(|(shape, lack)| Limiting::new(shape, lack.as_ref()));
+        let largest = |size: fn(&Shape) -> u32| {
+            let counted = workload.counted().map(|shape| &workload.shapes[shape]).filter(|shape| size(shape) > 0);
+            counted.min_by_key(|shape| (Reverse(size(shape)), shape.name())).map(TaskSummary::of)
+        };
+        let group = |(at, group): (usize, &crate::model::Group)| {
+            let count = Count::of_group(workload, at);
+            GroupReport {
+                name: group.name.clone(),
+                schedulable_containers: count.value,
+                usable_instances: count.hosts.len(),
+            }
+        };
+        let (name, value) = (&workload.cluster.name, count.value);
+        let reason = match limit.as_ref().zip(limiting.as_ref()) {
+            Some(((shape, _), limiting)) => {
+                format!("{name} can take {}: {shape} is limited by {}.", plural(value, "more task"), limiting.detail)
+            }
+            None => format!(
+                "{name} has no task to count, and {} with nothing but daemons.",
+                plural(value, "usable instance")
+            ),
+        };
+        let unplaceable = workload.unplaceable().map(|(shape, count, lack)| {
+            format!(
+                "{} of {} cannot start: every new instance is ruled out by {lack}. New instances are taken to be like \
+                 each group's newest, so a changed launch template shows once an instance of it has joined",
+                plural(count, "waiting task"),
+                workload.shapes[shape],
+            )
+        });
+        let is_unusable = |standing| !matches!(standing, Standing::Usable | Standing::Warm);
+        Self {
+            name: name.clone(),
+            schedulable_containers: value,
+            reason,
+            limiting,
+            largest_cpu: largest(|shape| shape.cpu),
+            largest_memory: largest(|shape| shape.memory),
+            usable_instances: count.hosts.len(),
+            unusable_instances: workload.hosts.iter().filter(|host| is_unusable(host.standing)).count(),
+            waiting_tasks: workload.waiting.iter().map(|&(_, count)| u64::from(count)).sum(),
+            unplaceable_tasks: workload.unplaceable().map(|(_, count, _)| u64::from(count)).sum(),
+            groups: workload.cluster.groups.iter().enumerate().map(group).collect(),
+            left_out: bounded(instances_left_out(workload).chain(shapes_left_out(workload))),
+            warnings: bounded(workload.warnings.iter().cloned().chain(unplaceable)),
+            errors: bounded(workload.bad.iter().map(|bad| bad.message.clone())),
+        }
+    }
+}
+
+/// Completes "the instance is ...".
+pub fn standing_words(standing: Standing) -> &'static str {
+    match standing {
+        Standing::Usable => "usable",
+        Standing::Disconnected => "disconnected",
+        Standing::Draining => "draining",
+        Standing::Inactive => "not active in ECS",
+        Standing::OutOfService => "out of service in its group",
+        Standing::Warm => "in a warm pool",
+    }
+}
+
+fn instances_left_out(workload: &Workload) -> impl Iterator<Item = String> {
+    let mut ids: BTreeMap<Standing, Vec<&str>> = BTreeMap::new();
+    for host in workload.hosts.iter().filter(|host| host.standing != Standing::Usable) {
+        ids.entry(host.standing).or_default().push(&host.instance.ec2_id);
+    }
+    let line = |(standing, ids): (_, Vec<_>)| {
+        format!("{} {}: {}", plural(ids.len(), "instance"), standing_words(standing), some_of(&ids, 5))
+    };
+    let foreign = workload.foreign_instances;
+    ids.into_iter()
+        .map(line)
+        .chain((foreign > 0).then(|| format!("{} external or managed by ECS", plural(foreign, "instance"))))
+}
+
+fn shapes_left_out(workload: &Workload) -> impl Iterator<Item = String> {
+    workload.shapes.iter().zip(&workload.roles).filter_map(|(shape, role)| match role {
+        Role::Ignored => Some(format!("{shape}: aot_ignore matches it")),
+        Role::Unrunnable(lack) => Some(format!("{shape}: no new instance can run it, because of {lack}")),
+        Role::NoSize => Some(format!("{}: neither the task nor its definition gives a size", shape.name())),
+        Role::Counted | Role::Daemon | Role::Asked => None,
+    })
+}
+
+fn bounded(mut lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut shown: Vec<String> = lines.by_ref().take(LONGEST_LIST).collect();
+    shown.extend(Some(lines.count()).filter(|&rest| rest > 0).map(|rest| format!("and {rest} more")));
+    shown
+}

@@ -1,0 +1,64 @@
+//! What an invocation asks for.
+
+use serde_json::{Map, Value};
+
+use crate::ops::{checked_cluster_name, pass};
+use crate::settings::TaskName;
+use crate::text::quoted;
+
+const MOST_CLUSTERS: usize = 10_000;
+
+#[derive(Debug)]
+pub enum Event {
+    Pass(pass::Request),
+    Fit { cluster: String, task: TaskName },
+}
+
+impl Event {
+    /// Anything without an `action` is a pass, whatever a scheduler chose to send.
+    pub fn parse(event: Value) -> Result<Self, String> {
+        // EventBridge Scheduler sends its input as a string. A dry run asked for that way must not become a real one.
+        let event = event.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(event);
+        let Value::Object(fields) = event else { return Ok(Self::Pass(pass::Request::default())) };
+        let fields = Fields(fields);
+        let Some(action) = fields.get("action") else {
+            return Ok(Self::Pass(pass::Request { clusters: fields.clusters()?, dry_run: fields.dry_run()? }));
+        };
+        match action.as_str() {
+            Some("fit") => {
+                Ok(Self::Fit { cluster: fields.text("cluster")?, task: TaskName::parse(&fields.text("task")?)? })
+            }
+            other => Err(format!(
+                "unknown action {}; use fit, or no action for a pass",
+                quoted(other.unwrap_or(&action.to_string()))
+            )),
+        }
+    }
+}
+
+struct Fields(Map<String, Value>);
+
+impl Fields {
+    fn get(&self, key: &str) -> Option<&Value> {
+        self.0.get(key).filter(|value| !value.is_null())
+    }
+
+    fn text(&self, key: &str) -> Result<String, String> {
+        let text = self.get(key).and_then(Value::as_str);
+        text.map(str::to_owned).ok_or_else(|| format!("the event needs \"{key}\", as a string"))
+    }
+
+    fn dry_run(&self) -> Result<bool, String> {
+        self.get("dry_run")
+            .map_or(Some(false), Value::as_bool)
+            .ok_or("\"dry_run\" must be true or false, without quotes".into())
+    }
+
+    fn clusters(&self) -> Result<Option<Vec<String>>, String> {
+        let Some(clusters) = self.get("clusters") else { return Ok(None) };
+        let wrong = || format!("\"clusters\" must be a list of at most {MOST_CLUSTERS} names, such as [\"prod\"]");
+        let names = clusters.as_array().filter(|names| names.len() <= MOST_CLUSTERS).ok_or_else(wrong)?;
+        let name = |name: &Value| Ok(checked_cluster_name(name.as_str().ok_or_else(wrong)?)?.to_owned());
+        names.iter().map(name).collect::<Result<_, _>>().map(Some)
+    }
+}

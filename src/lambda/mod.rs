@@ -1,0 +1,104 @@
+//! The Lambda: events in, answers out.
+
+mod event;
+
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
+
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tracing::level_filters::LevelFilter;
+
+use crate::aws::{Cloud, Sdk};
+use crate::log;
+use crate::ops::pass::Outcome;
+use crate::ops::{Clock, Engine, fit};
+use crate::settings::Variables;
+use crate::text::shortened;
+use event::Event;
+
+/// In bytes. Lambda refuses an answer over 6 MB.
+const LARGEST_ANSWER: usize = 5_000_000;
+/// In characters. Every failure is also in the log, in full.
+const LONGEST_FAILURE: usize = 50_000;
+/// Lambda's longest timeout. Local emulators send deadlines that are far off, or none.
+const LONGEST_RUN: Duration = Duration::from_secs(900);
+
+/// Why an invocation failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// `BadEvent` or `Failed`: Lambda's `errorType`, by which a caller can tell whether to try again.
+    pub kind: &'static str,
+    pub message: String,
+}
+
+impl Failure {
+    fn failed(message: String) -> Self {
+        Self { kind: "Failed", message: shortened(&message, LONGEST_FAILURE) }
+    }
+}
+
+pub struct Handler(Engine);
+
+impl Handler {
+    pub fn new(cloud: Rc<dyn Cloud>, variables: Variables, clock: Clock) -> Self {
+        Self(Engine::new(cloud, variables, clock))
+    }
+
+    pub async fn handle(&self, event: Value, time_left: Duration) -> Result<Value, Failure> {
+        let engine = &self.0;
+        match Event::parse(event).map_err(|message| Failure { kind: "BadEvent", message })? {
+            Event::Pass(request) => pass_answer(engine.pass(&request, time_left).await),
+            Event::Fit { cluster, task } => {
+                let cluster = engine.read_named(engine.sessions(time_left).writing, &cluster, Some(&task)).await;
+                answer(cluster.and_then(|cluster| fit::fit(&cluster, &task)))
+            }
+        }
+    }
+}
+
+fn answer(result: Result<impl Serialize, String>) -> Result<Value, Failure> {
+    result.and_then(|answer| serde_json::to_value(answer).map_err(|error| error.to_string())).map_err(Failure::failed)
+}
+
+fn pass_answer(outcome: Outcome) -> Result<Value, Failure> {
+    if !outcome.failures.is_empty() {
+        return Err(Failure::failed(outcome.failures.join("\n")));
+    }
+    if serde_json::to_vec(&outcome).is_ok_and(|text| text.len() <= LARGEST_ANSWER) {
+        return answer(Ok(outcome));
+    }
+    let reports = outcome.clusters.iter().map(|cluster| &cluster.report);
+    let counts =
+        reports.map(|report| json!({"name": report.name, "schedulable_containers": report.schedulable_containers}));
+    Ok(json!({"clusters": counts.collect::<Vec<_>>(), "dry_run": outcome.dry_run, "shortened": true}))
+}
+
+/// Serves invocations until Lambda ends the process.
+pub async fn serve() -> ExitCode {
+    log::start(log::Format::Lambda, LevelFilter::INFO);
+    let variables = match Variables::from_env() {
+        Ok(variables) => variables,
+        Err(message) => {
+            tracing::error!("{message}");
+            return ExitCode::from(2);
+        }
+    };
+    let sdk = Sdk::new(&aws_config::load_from_env().await);
+    let handler = &Handler::new(Rc::new(sdk), variables, Rc::new(jiff::Timestamp::now));
+    let invoke = |event: LambdaEvent<Value>| async move {
+        let time_left = event.context.deadline().duration_since(SystemTime::now()).unwrap_or(LONGEST_RUN);
+        let answer = handler.handle(event.payload, time_left.min(LONGEST_RUN)).await;
+        answer.map_err(|failure| Diagnostic { error_type: failure.kind.to_owned(), error_message: failure.message })
+    };
+    match lambda_runtime::run(service_fn(invoke)).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("the Lambda runtime failed: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

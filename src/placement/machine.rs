@@ -1,0 +1,103 @@
+//! What an instance is, whatever runs on it, and whether that suits a shape.
+
+use std::sync::Arc;
+
+use super::{Company, Constraint, Lack, Shape, Space, Truth};
+use crate::model::Instance;
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub instance: Arc<Instance>,
+    /// How many awsvpc tasks it can hold.
+    pub interfaces: u32,
+    /// It is remembered rather than seen, so most of ECS's own attributes are not known.
+    pub remembered: bool,
+}
+
+/// Whether a shape can run on a machine that runs only its daemons.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Yes,
+    /// Only beside other tasks that a constraint asks for.
+    InCompany(Lack),
+    /// It may land there, so it takes up room; but none can be promised to it.
+    Unsure(Lack),
+    No(Lack),
+}
+
+impl Verdict {
+    /// What stands in the way whatever the machine runs.
+    pub fn obstacle(&self) -> Option<&Lack> {
+        match self {
+            Self::Yes | Self::InCompany(_) => None,
+            Self::Unsure(lack) | Self::No(lack) => Some(lack),
+        }
+    }
+
+    pub fn may_land(&self) -> bool {
+        !matches!(self, Self::No(_))
+    }
+
+    /// On a new instance: whether growing might make room for the shape.
+    pub fn may_start(&self) -> bool {
+        matches!(self, Self::Yes | Self::Unsure(_))
+    }
+}
+
+impl Machine {
+    /// `proven` names the constraints that we are unsure of, but that ECS is seen to accept on such a machine.
+    pub fn verdict(&self, shape: &Shape, bare: &Space, proven: impl Fn(&Constraint) -> bool) -> Verdict {
+        if let Some(lack) = bare.short_of(shape).or_else(|| self.mismatch(shape)) {
+            return Verdict::No(lack);
+        }
+        let mut verdict = Verdict::Yes;
+        for constraint in &shape.constraints {
+            let at_best = || constraint.holds(self, Company { more_may_come: true, ..bare.company() });
+            match constraint.holds(self, bare.company()) {
+                Truth::Yes => {}
+                Truth::Maybe if proven(constraint) => {}
+                Truth::Maybe => verdict = Verdict::Unsure(constraint.lack()),
+                Truth::No if at_best() == Truth::No => return Verdict::No(constraint.lack()),
+                Truth::No if verdict == Verdict::Yes => verdict = Verdict::InCompany(constraint.lack()),
+                Truth::No => {}
+            }
+        }
+        verdict
+    }
+
+    pub fn provides(&self, (name, value): &(String, Option<String>)) -> bool {
+        match value {
+            _ if !self.knows(name) => true,
+            Some(value) => self.instance.attribute(name) == Some(value),
+            None => self.instance.has(name),
+        }
+    }
+
+    /// Whether an attribute's absence from the record would mean that the machine lacks it.
+    pub fn knows(&self, attribute: &str) -> bool {
+        !self.remembered || Instance::is_custom(attribute) || self.instance.has(attribute)
+    }
+
+    /// Architecture, kind of operating system, and its family. Agents too old to say ran only on x86 and Linux.
+    pub fn platform(&self) -> (&str, &str, Option<&str>) {
+        let attribute = |name| self.instance.attribute(name);
+        let architecture = attribute(Instance::ARCHITECTURE).unwrap_or("x86_64");
+        (architecture, attribute(Instance::OS_TYPE).unwrap_or("linux"), attribute(Instance::OS_FAMILY))
+    }
+
+    fn mismatch(&self, shape: &Shape) -> Option<Lack> {
+        let definition = &shape.definition;
+        let (architecture, os_type, os_family) = self.platform();
+        let runs = |wanted: &&String| match os_family {
+            Some(family) => wanted.eq_ignore_ascii_case(family),
+            None => wanted.split('_').next().is_some_and(|wanted| wanted.eq_ignore_ascii_case(os_type)),
+        };
+        let provider = shape.provider.as_ref().filter(|&wanted| Some(wanted) != self.instance.provider.as_ref());
+        let architecture = definition.architecture.as_ref().filter(|wanted| !wanted.eq_ignore_ascii_case(architecture));
+        let platform = architecture.or(definition.os_family.as_ref().filter(|wanted| !runs(wanted)));
+        let attribute = || definition.requires.iter().find(|need| !self.provides(need));
+        (provider.cloned().map(Lack::Provider))
+            .or_else(|| platform.cloned().map(Lack::Platform))
+            .or_else(|| attribute().map(|(name, _)| Lack::Attribute(name.clone())))
+    }
+}

@@ -1,0 +1,109 @@
+//! The state in a group's tags.
+
+use jiff::Timestamp;
+
+use super::record::{Record, Unreadable, Writer, time};
+use super::{Remembered, Reservation};
+use crate::model::Group;
+use crate::settings::tags::STATE_PREFIX;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GroupState {
+    pub launches: Launches,
+    pub flaps: FlapRecord,
+    pub remembered: Option<Remembered>,
+    /// Expired ones too.
+    pub reservations: Vec<Reservation>,
+    /// The tags that could not be read. They are never overwritten: a newer release may need them.
+    pub unreadable: Vec<String>,
+}
+
+impl GroupState {
+    pub fn read(group: &Group) -> Self {
+        let mut state = Self::default();
+        for (key, text) in group.tags.iter().filter(|(key, _)| key.starts_with(STATE_PREFIX)) {
+            let read = match key.as_str() {
+                Launches::TAG => Launches::decode(text).map(|launches| state.launches = launches),
+                FlapRecord::TAG => FlapRecord::decode(text).map(|flaps| state.flaps = flaps),
+                Remembered::TAG => Remembered::decode(&group.tags).map(|instance| state.remembered = Some(instance)),
+                part if part.starts_with(Remembered::TAG) => Ok(()),
+                _ => Reservation::decode(key, text).map(|reservation| state.reservations.push(reservation)),
+            };
+            state.unreadable.extend(read.is_err().then(|| key.clone()));
+        }
+        state
+    }
+}
+
+/// Capacity that was ordered and has not joined ECS. Auto Scaling does not list launch times, so we keep them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Launches {
+    /// When the group last grew.
+    pub grew: Option<Timestamp>,
+    /// When they were ordered and how many, oldest first.
+    pub coming: Vec<(Timestamp, u32)>,
+    /// Those that took longer than `aot_boot_minutes`.
+    pub late: u32,
+    /// The newest registration that these figures allow for.
+    pub seen: Option<Timestamp>,
+    /// How many times launches were late since one last joined.
+    pub strikes: u32,
+    /// Nothing is bought before this.
+    pub retry: Option<Timestamp>,
+}
+
+impl Launches {
+    pub const TAG: &str = "aot_state_launches";
+    /// As many entries of `coming` as surely fit in a tag.
+    pub const MOST_ORDERS: usize = 6;
+
+    pub fn encode(&self) -> String {
+        let writer = Writer::new().time("grew", self.grew).time("seen", self.seen).time("retry", self.retry);
+        let order = |writer: Writer, (at, count): &(Timestamp, u32)| {
+            writer.put("coming", format!("{}/{count}", at.as_second()))
+        };
+        self.coming.iter().fold(writer.put("late", self.late).put("strikes", self.strikes), order).finish()
+    }
+
+    fn decode(text: &str) -> Result<Self, Unreadable> {
+        let record = Record::parse(text)?;
+        let order = |text: &str| {
+            let (at, count) = text.split_once('/')?;
+            Some((time(at.parse().ok()?).ok()?, count.parse().ok()?))
+        };
+        let coming = record.fields().filter(|(key, _)| *key == "coming").map(|(_, text)| order(text));
+        Ok(Self {
+            grew: record.optional_time("grew")?,
+            coming: coming.collect::<Option<_>>().ok_or(Unreadable)?,
+            late: record.required("late")?,
+            seen: record.optional_time("seen")?,
+            strikes: record.required("strikes")?,
+            retry: record.optional_time("retry")?,
+        })
+    }
+}
+
+/// How a group's scale-ins have turned out lately.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FlapRecord {
+    /// When the group last shrank, unless it has grown since.
+    pub shrank: Option<Timestamp>,
+    /// When it last flapped.
+    pub flapped: Option<Timestamp>,
+    /// The flaps in the run that ended then.
+    pub count: u32,
+}
+
+impl FlapRecord {
+    pub const TAG: &str = "aot_state_flaps";
+
+    pub fn encode(&self) -> String {
+        Writer::new().time("shrank", self.shrank).time("flapped", self.flapped).put("count", self.count).finish()
+    }
+
+    fn decode(text: &str) -> Result<Self, Unreadable> {
+        let record = Record::parse(text)?;
+        let (shrank, flapped) = (record.optional_time("shrank")?, record.optional_time("flapped")?);
+        Ok(Self { shrank, flapped, count: record.required("count")? })
+    }
+}

@@ -1,0 +1,63 @@
+//! The state in a container instance's attributes. There are two, so that writing a clock can never wipe out the
+//! mark of a drain.
+
+use jiff::Timestamp;
+
+use super::record::{Record, Unreadable, Writer};
+use crate::model::Instance;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Clock {
+    IdleSince(Timestamp),
+    DisconnectedSince(Timestamp),
+}
+
+impl Clock {
+    pub const ATTRIBUTE: &str = "aot_state_clock";
+
+    pub fn encode(self) -> String {
+        match self {
+            Self::IdleSince(at) => Writer::new().time("idle", at).finish(),
+            Self::DisconnectedSince(at) => Writer::new().time("down", at).finish(),
+        }
+    }
+
+    pub fn read(instance: &Instance) -> Result<Option<Self>, Unreadable> {
+        read(instance, Self::ATTRIBUTE, |record| {
+            record.time("idle").map(Self::IdleSince).or_else(|_| record.time("down").map(Self::DisconnectedSince))
+        })
+    }
+}
+
+/// Says that a drain is ours. ECS does not record who drained an instance.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Drain {
+    /// When the mark was last written.
+    pub at: Timestamp,
+    /// Any task that ran after this has slipped in.
+    pub idle_since: Timestamp,
+    /// The removal is called off: no pass may terminate the instance, and a later one reactivates it.
+    pub undo: bool,
+}
+
+impl Drain {
+    pub const ATTRIBUTE: &str = "aot_state_drain";
+
+    pub fn encode(self) -> String {
+        Writer::new().time("at", self.at).time("idle", self.idle_since).put("undo", self.undo).finish()
+    }
+
+    pub fn read(instance: &Instance) -> Result<Option<Self>, Unreadable> {
+        read(instance, Self::ATTRIBUTE, |record| {
+            Ok(Self { at: record.time("at")?, idle_since: record.time("idle")?, undo: record.required("undo")? })
+        })
+    }
+}
+
+fn read<T>(
+    instance: &Instance,
+    name: &str,
+    decode: impl Fn(Record<'_>) -> Result<T, Unreadable>,
+) -> Result<Option<T>, Unreadable> {
+    instance.has(name).then(|| decode(Record::parse(instance.attribute(name).unwrap_or_default())?)).transpose()
+}

@@ -1,0 +1,20 @@
+//! What must be remembered between passes. It lives on the resources themselves, in tags and attributes, so that a
+//! cold start, a second caller and the command line all see the same.
+
+mod group;
+mod host;
+mod record;
+mod remembered;
+mod reservation;
+#[cfg(test)]
+mod tests;
+
+pub use group::{FlapRecord, GroupState, Launches};
+pub use host::{Clock, Drain};
+pub use record::{Unreadable, whole_seconds};
+pub use remembered::Remembered;
+pub use reservation::Reservation;
+
+/// Auto Scaling's limits.
+pub const MOST_TAGS: usize = 50;
+const LONGEST_TAG_VALUE: usize = 256;

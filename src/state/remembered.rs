@@ -1,0 +1,94 @@
+//! A group's new instance, kept for when the group is at zero.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::LONGEST_TAG_VALUE;
+use super::record::{Record, Unreadable, Writer, whole_seconds};
+use crate::model::{Instance, Resources};
+use crate::settings::tags::STATE_PREFIX;
+
+const KEPT_ATTRIBUTES: [&str; 4] = [Instance::TYPE, Instance::ARCHITECTURE, Instance::OS_TYPE, Instance::OS_FAMILY];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remembered {
+    /// The group's launch template when the instance was first seen.
+    pub template: String,
+    /// Only its resources, provider, time of registration and chosen attributes.
+    pub instance: Instance,
+}
+
+impl Remembered {
+    /// Many custom attributes overflow into `aot_state_instance_2` and so on.
+    pub const TAG: &str = "aot_state_instance";
+
+    pub fn of(seen: &Instance, template: &str) -> Self {
+        let keep = |name: &str| {
+            KEPT_ATTRIBUTES.contains(&name) || Instance::is_custom(name) && !name.starts_with(STATE_PREFIX)
+        };
+        let attributes = seen.attributes.iter().filter(|(name, _)| keep(name));
+        let trunk = seen.has(Instance::TRUNK).then(|| Instance::TRUNK.to_owned());
+        let instance = Instance {
+            registered_at: whole_seconds(seen.registered_at),
+            provider: seen.provider.clone(),
+            registered: seen.registered,
+            attributes: attributes.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            capabilities: Arc::new(seen.capabilities.iter().filter(|name| keep(name)).cloned().chain(trunk).collect()),
+            ..Instance::default()
+        };
+        Self { template: template.to_owned(), instance }
+    }
+
+    pub fn encode(&self) -> Vec<(String, String)> {
+        let Instance { registered, attributes, capabilities, .. } = &self.instance;
+        let mut writer = Writer::new().time("at", self.instance.registered_at).put("template", &self.template);
+        writer = writer.put("cpu", registered.cpu).put("memory", registered.memory).put("gpus", registered.gpus);
+        writer = writer.put_some("provider", self.instance.provider.as_ref());
+        writer = attributes.iter().fold(writer, |writer, (name, value)| writer.put(&format!("a.{name}"), value));
+        // The last field shows that no part is missing.
+        let text = capabilities.iter().fold(writer, |writer, name| writer.put("has", name)).put("end", 1).finish();
+        let mut parts = Vec::new();
+        let mut rest = text.as_str();
+        while !rest.is_empty() {
+            // Consoles trim a tag's value, so no part may start or end with a space.
+            let clean = |&at: &usize| at == rest.len() || !rest[at - 1..=at].contains(' ');
+            let (part, later) =
+                rest.split_at((1..=rest.len().min(LONGEST_TAG_VALUE)).rfind(clean).unwrap_or(rest.len()));
+            parts.push((Self::key(parts.len()), part.to_owned()));
+            rest = later;
+        }
+        parts
+    }
+
+    pub(super) fn decode(tags: &BTreeMap<String, String>) -> Result<Self, Unreadable> {
+        let mut text = String::new();
+        // Parts left over from a longer value may follow the end.
+        for part in 0.. {
+            text += tags.get(&Self::key(part)).ok_or(Unreadable)?;
+            if text.ends_with(" end:1") {
+                break;
+            }
+        }
+        let record = Record::parse(&text)?;
+        let attributes =
+            record.fields().filter_map(|(key, value)| Some((key.strip_prefix("a.")?.into(), value.into())));
+        let capabilities = record.fields().filter(|(key, _)| *key == "has").map(|(_, name)| name.to_owned());
+        let instance = Instance {
+            registered_at: record.time("at")?,
+            provider: record.optional("provider")?,
+            registered: Resources {
+                cpu: record.required("cpu")?,
+                memory: record.required("memory")?,
+                gpus: record.required("gpus")?,
+            },
+            attributes: attributes.collect(),
+            capabilities: Arc::new(capabilities.collect::<BTreeSet<_>>()),
+            ..Instance::default()
+        };
+        Ok(Self { template: record.required("template")?, instance })
+    }
+
+    fn key(part: usize) -> String {
+        if part == 0 { Self::TAG.to_owned() } else { format!("{}_{}", Self::TAG, part + 1) }
+    }
+}

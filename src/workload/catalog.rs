@@ -1,0 +1,141 @@
+//! Collects the distinct shapes of a cluster.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use regex::Regex;
+use rustc_hash::FxHashMap;
+
+use super::{Role, ShapeId};
+use crate::model::{Cluster, Definition, Gpus, Service, Sizes, Task};
+use crate::placement::{Constraint, Shape};
+use crate::settings::{Settings, TaskName};
+
+static AS_DEFINED: Sizes = Sizes { cpu: None, memory: None, containers: Vec::new() };
+
+/// Tells a daemon's task from any other.
+#[derive(Clone, Debug, Default)]
+pub struct Daemons {
+    services: BTreeSet<String>,
+    families: Vec<Regex>,
+}
+
+impl Daemons {
+    pub(super) fn of(cluster: &Cluster, settings: &Settings) -> Self {
+        let services = cluster.services.iter().filter(|service| service.daemon);
+        Self { services: services.map(|service| service.name.clone()).collect(), families: settings.daemons.clone() }
+    }
+
+    pub fn own(&self, task: &Task) -> bool {
+        match task.service() {
+            Some(service) => self.services.contains(service),
+            None => self.families.iter().any(|pattern| pattern.is_match(task.family())),
+        }
+    }
+}
+
+/// A definition, a service and a capacity provider.
+type Origin<'a> = (&'a str, Option<&'a str>, Option<&'a str>);
+
+pub struct Catalog<'a> {
+    cluster: &'a Cluster,
+    settings: &'a Settings,
+    pub shapes: Vec<Shape>,
+    pub roles: Vec<Role>,
+    /// What each new instance starts: the daemons' current shapes.
+    pub daemons: Vec<ShapeId>,
+    /// By their text, so that each is parsed once.
+    pub constraints: FxHashMap<&'a str, Rc<Constraint>>,
+    services: FxHashMap<&'a str, &'a Service>,
+    by_sizes: FxHashMap<(Origin<'a>, &'a Sizes), ShapeId>,
+    by_needs: FxHashMap<(Origin<'a>, u32, u32, Gpus), ShapeId>,
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(cluster: &'a Cluster, settings: &'a Settings) -> Self {
+        Self {
+            cluster,
+            settings,
+            shapes: Vec::new(),
+            roles: Vec::new(),
+            daemons: Vec::new(),
+            constraints: FxHashMap::default(),
+            services: cluster.services.iter().map(|service| (service.name.as_str(), service)).collect(),
+            by_sizes: FxHashMap::default(),
+            by_needs: FxHashMap::default(),
+        }
+    }
+
+    pub fn of_task(&mut self, task: &'a Task) -> ShapeId {
+        self.find((&task.definition, task.service(), task.provider.as_deref()), &task.sizes)
+    }
+
+    pub fn of_service(&mut self, service: &'a Service, definition: &'a str, provider: Option<&'a str>) -> ShapeId {
+        self.find((definition, Some(&service.name), provider), &AS_DEFINED)
+    }
+
+    /// Nothing for a definition that ECS does not know. Unless `keep_room`, a shape new to the cluster is not counted.
+    pub fn of_name(&mut self, name: &TaskName, keep_room: bool) -> Option<ShapeId> {
+        let known = self.shapes.len();
+        let shape = match name {
+            TaskName::Definition(name) => self.find((&self.cluster.definition(name)?.name, None, None), &AS_DEFINED),
+            TaskName::Size(size) => {
+                let sizes = Sizes { cpu: Some(size.cpu), memory: Some(size.memory), containers: Vec::new() };
+                let definition = Definition { name: size.to_string(), sizes, ..Definition::default() };
+                self.add(Shape::new(Arc::new(definition), &AS_DEFINED), false)
+            }
+        };
+        if shape >= known && !keep_room {
+            self.roles[shape] = Role::Asked;
+        }
+        Some(shape)
+    }
+
+    fn find(&mut self, origin: Origin<'a>, sizes: &'a Sizes) -> ShapeId {
+        if let Some(&shape) = self.by_sizes.get(&(origin, sizes)) {
+            return shape;
+        }
+        let (name, service, provider) = origin;
+        let definition = self.cluster.definitions.get(name);
+        let unknown = || Arc::new(Definition { name: name.to_owned(), ..Definition::default() });
+        let mut shape = Shape::new(definition.cloned().unwrap_or_else(unknown), sizes);
+        let needs = (origin, shape.cpu, shape.memory, shape.gpus);
+        let id = self.by_needs.get(&needs).copied().unwrap_or_else(|| {
+            shape.provider = provider.map(str::to_owned);
+            if let Some(service) = service {
+                (shape.service, shape.group) = (Some(service.into()), ["service:", service].concat().into());
+            }
+            let service = service.and_then(|name| self.services.get(name).copied());
+            shape.distinct = service.is_some_and(|service| service.distinct_instance);
+            let texts = definition.iter().flat_map(|definition| &definition.constraints);
+            for text in texts.chain(service.iter().flat_map(|service| &service.constraints)) {
+                shape
+                    .constraints
+                    .push(self.constraints.entry(text).or_insert_with(|| Rc::new(Constraint::new(text))).clone());
+            }
+            shape
+                .constraints
+                .extend(shape.definition.unknown_needs.iter().map(|need| Rc::new(Constraint::unknown_need(need))));
+            let started_at_boot = shape.service.is_none() && self.settings.is_daemon(shape.family());
+            self.add(shape, started_at_boot || service.is_some_and(|service| service.daemon))
+        });
+        self.by_needs.insert(needs, id);
+        self.by_sizes.insert((origin, sizes), id);
+        id
+    }
+
+    fn add(&mut self, shape: Shape, daemon: bool) -> ShapeId {
+        self.roles.push(if daemon {
+            Role::Daemon
+        } else if self.settings.ignores(shape.family()) || self.settings.ignores(shape.name()) {
+            Role::Ignored
+        } else if shape.cpu == 0 && shape.memory == 0 {
+            Role::NoSize
+        } else {
+            Role::Counted
+        });
+        self.shapes.push(shape);
+        self.shapes.len() - 1
+    }
+}

@@ -1,0 +1,203 @@
+//! Gives each task its shape, and finds the tasks that wait for an instance or are reserved.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::catalog::Catalog;
+use super::hosts::Records;
+use super::{Role, ShapeId, Workload};
+use crate::model::{Launch, ProviderShare, Rollout, Service, Status, Task, family_of};
+use crate::settings::TaskName;
+use crate::settings::tags::BadSetting;
+use crate::state::Reservation;
+
+/// A reservation that is in force.
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub reservation: Reservation,
+    /// Nothing if ECS no longer knows its definition.
+    pub shape: Option<ShapeId>,
+    /// Its tasks that have an instance.
+    pub running: u32,
+    /// Its tasks that are still to be started.
+    pub outstanding: u32,
+}
+
+impl<'a> Workload<'a> {
+    /// Returns the shapes of each rolling deployment that has no backlog.
+    pub(super) fn find_tasks(&mut self, catalog: &mut Catalog<'a>, records: &Records<'a>) -> Vec<Vec<ShapeId>> {
+        let cluster = self.cluster;
+        let mut managed = records.managed_providers.clone();
+        let on_managed = cluster.tasks.iter().filter(|task| task.launch == Launch::ManagedInstances);
+        managed.extend(on_managed.filter_map(|task| task.provider.as_deref()));
+        let is_managed = |provider: &str| managed.contains(provider);
+        let replicas: FxHashSet<&str> = cluster
+            .services
+            .iter()
+            .filter(|service| service.wanted().next().is_some())
+            .map(|service| &*service.name)
+            .collect();
+
+        let mut waiting: BTreeMap<ShapeId, u32> = BTreeMap::new();
+        let mut of_service: FxHashMap<&str, Vec<(&Task, ShapeId)>> = FxHashMap::default();
+        let mut boot_tasks: BTreeMap<&str, (&Task, ShapeId)> = BTreeMap::new();
+        for task in cluster.tasks.iter().map(|task| &**task).filter(|task| task.launch == Launch::Ec2) {
+            let record = task.instance.as_deref().and_then(|id| records.by_id.get(id));
+            if record.is_some_and(|(_, host)| host.is_none()) || task.provider.as_deref().is_some_and(is_managed) {
+                continue;
+            }
+            let shape = catalog.of_task(task);
+            if let Some(&(_, Some(host))) = record {
+                self.hosts[host].tasks.push((task, shape));
+            }
+            let draining = record.is_some_and(|(instance, _)| instance.status == Status::Draining);
+            match task.service() {
+                None if catalog.roles[shape] == Role::Daemon => {
+                    let newest = boot_tasks.entry(task.family()).or_insert((task, shape));
+                    *newest = std::cmp::max_by_key(*newest, (task, shape), |(task, _)| task.created_at);
+                }
+                Some(_) if catalog.roles[shape] == Role::Daemon || draining => {}
+                Some(service) if replicas.contains(service) => {
+                    of_service.entry(service).or_default().push((task, shape))
+                }
+                _ if task.instance.is_none() => *waiting.entry(shape).or_default() += 1,
+                _ => {}
+            }
+        }
+
+        let mut rolling = Vec::new();
+        for service in &cluster.services {
+            let tasks = of_service.get(&*service.name).map_or(&[][..], Vec::as_slice);
+            for rollout in
+                service.wanted().filter(|rollout| !rollout.providers.iter().any(|share| is_managed(&share.name)))
+            {
+                if service.daemon {
+                    let shape = catalog.of_service(service, &rollout.definition, None);
+                    catalog.daemons.push(shape);
+                    continue;
+                }
+                let own: Vec<_> = tasks.iter().filter(|(task, _)| belongs(task, rollout, service)).copied().collect();
+                let backlog = backlog(catalog, service, rollout, &own);
+                if service.rolling && backlog.iter().all(|&(_, count)| count == 0) {
+                    rolling.push(backlog.iter().map(|&(shape, _)| shape).collect());
+                }
+                for (shape, count) in backlog {
+                    let total = waiting.entry(shape).or_default();
+                    *total = total.saturating_add(count);
+                }
+            }
+        }
+        catalog.daemons.extend(boot_tasks.into_values().map(|(_, shape)| shape));
+        self.waiting = waiting.into_iter().filter(|&(_, count)| count > 0).collect();
+        rolling
+    }
+
+    /// A rolling deployment is no backlog, but one that cannot start even one new task is stuck without more room.
+    pub(super) fn wait_for_stuck_rollouts(&mut self, rolling: &[Vec<ShapeId>]) {
+        for shapes in rolling {
+            let has_room =
+                |&shape: &ShapeId| self.usable().any(|host| self.refusal(host.kind, &host.space, shape).is_none());
+            if !shapes.iter().any(has_room) {
+                self.waiting.extend(shapes.first().map(|&shape| (shape, 1)));
+            }
+        }
+    }
+
+    /// The tasks that tags, reservations and the caller name.
+    pub(super) fn find_named_tasks(&mut self, catalog: &mut Catalog<'a>, asked: Option<&TaskName>) {
+        for (task, group) in &self.settings.tasks {
+            if catalog.of_name(task, true).is_none() {
+                let message = format!(
+                    "group {group}: tag aot_tasks names {task}, but must name task definitions that exist, or sizes"
+                );
+                self.bad.push(BadSetting { message, changes_count: true });
+            }
+        }
+        let mut reservations: Vec<&Reservation> = self.states.iter().flat_map(|state| &state.reservations).collect();
+        reservations.retain(|reservation| reservation.until > self.cluster.taken_at);
+        reservations.sort_by_key(|reservation| (reservation.since, &reservation.id));
+        let mut ids = FxHashSet::default();
+        reservations.retain(|reservation| ids.insert(&reservation.id));
+
+        let mut unclaimed: Vec<(&Task, ShapeId)> = Vec::new();
+        if !reservations.is_empty() {
+            let placed = self.hosts.iter().flat_map(|host| host.tasks.iter().copied());
+            let waiting =
+                self.cluster.tasks.iter().filter(|task| task.launch == Launch::Ec2 && task.instance.is_none());
+            unclaimed = placed.chain(waiting.map(|task| (&**task, catalog.of_task(task)))).collect();
+            unclaimed.retain(|&(task, shape)| task.service().is_none() && catalog.roles[shape] != Role::Daemon);
+        }
+        for reservation in reservations {
+            let shape = catalog.of_name(&reservation.task, false);
+            let mut held = Held { reservation: reservation.clone(), shape, running: 0, outstanding: reservation.count };
+            unclaimed.retain(|&(task, shape)| {
+                let is_its_own = match &reservation.task {
+                    TaskName::Definition(name) => task.family() == family_of(name),
+                    TaskName::Size(size) => {
+                        (size.cpu, size.memory) == (catalog.shapes[shape].cpu, catalog.shapes[shape].memory)
+                    }
+                };
+                let claimed = is_its_own && held.outstanding > 0;
+                held.outstanding -= u32::from(claimed);
+                held.running += u32::from(claimed && task.instance.is_some());
+                !claimed
+            });
+            if shape.is_none() {
+                self.warnings
+                    .push(format!("reservation {}: ECS knows no task definition {}", reservation.id, reservation.task));
+            }
+            self.reservations.push(held);
+        }
+        self.asked = asked.and_then(|task| catalog.of_name(task, false));
+    }
+}
+
+/// Whether a service's task is one of this set. A task that names no set goes to the first with its definition.
+fn belongs(task: &Task, rollout: &Rollout, service: &Service) -> bool {
+    let started = |set: &&Rollout| task.started_by.as_ref().is_some_and(|id| set.ids.contains(id));
+    let by_definition = || service.rollouts.iter().find(|set| set.definition == task.definition);
+    rollout.ids.is_empty()
+        || service.rollouts.iter().find(started).or_else(by_definition).is_some_and(|set| std::ptr::eq(set, rollout))
+}
+
+/// Each shape of a set of tasks, with how many of it wait. `tasks` leaves out those on draining instances.
+fn backlog<'a>(
+    catalog: &mut Catalog<'a>,
+    service: &'a Service,
+    rollout: &'a Rollout,
+    tasks: &[(&Task, ShapeId)],
+) -> Vec<(ShapeId, u32)> {
+    // A task that ECS has created and cannot place is among those that the service is short of.
+    let mut backlog: Vec<_> =
+        tasks.iter().filter(|(task, _)| task.instance.is_none()).map(|&(_, shape)| (shape, 1)).collect();
+    let mut short = rollout.desired.saturating_sub(tasks.len() as u32);
+    let shares = shares(&rollout.providers, rollout.desired);
+    if shares.is_empty() {
+        backlog.push((catalog.of_service(service, &rollout.definition, None), short));
+    }
+    for (provider, share) in shares {
+        let has = tasks.iter().filter(|(task, _)| task.provider.as_deref() == Some(provider)).count() as u32;
+        let count = share.saturating_sub(has).min(short);
+        short -= count;
+        backlog.push((catalog.of_service(service, &rollout.definition, Some(provider)), count));
+    }
+    backlog
+}
+
+/// How ECS divides a desired count: bases first, the rest by weight. A provider with neither never gets a task.
+fn shares(strategy: &[ProviderShare], desired: u32) -> Vec<(&str, u32)> {
+    let by_weight = desired.saturating_sub(strategy.iter().fold(0, |sum, share| share.base.saturating_add(sum)));
+    let weightless = strategy.iter().all(|share| share.weight == 0);
+    let weight = |share: &ProviderShare| u128::from(if weightless { 1 } else { share.weight });
+    let total: u128 = strategy.iter().map(weight).sum();
+    let (mut weight_so_far, mut given) = (0, 0);
+    let used = strategy.iter().filter(|share| share.base > 0 || weight(share) > 0);
+    // Rounding the running total, not each share, makes the shares add up.
+    used.map(|share| {
+        weight_so_far += weight(share);
+        let due = ((u128::from(by_weight) * weight_so_far + total / 2) / total) as u32;
+        (share.name.as_str(), share.base.saturating_add(due - std::mem::replace(&mut given, due)))
+    })
+    .collect()
+}
