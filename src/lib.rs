@@ -1,6 +1,7 @@
 //! The workings of the `ecs-headroom` binary. This crate offers no Rust API.
 #![doc(hidden)]
 
+pub mod advise;
 pub mod aws;
 pub mod count;
 pub mod input;

@@ -1,5 +1,6 @@
 //! What the Lambda and the command line both offer. Each operation collects, decides in plain code, then acts.
 
+pub mod advise;
 pub mod fit;
 pub mod metrics;
 pub mod pass;

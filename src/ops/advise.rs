@@ -1,0 +1,71 @@
+//! `advise`: reads a cluster and its history in CloudWatch. It writes nothing.
+
+use super::metrics::SCHEDULABLE;
+use super::{Engine, cluster_failure};
+use crate::advise::{Advice, History, Series, USAGE_PERIOD_SECONDS, Window};
+use crate::aws::{Call, CallError, MetricQuery, Session};
+use crate::model::Cluster;
+
+const QUERIES_PER_CALL: usize = 500;
+
+pub async fn advise(engine: &Engine, session: Session<'_>, name: &str, days: u32) -> Result<Advice, String> {
+    let cluster = engine.read_named(session, name, None).await?;
+    let (namespace, window) = (&engine.variables.namespace, Window::ending(engine.now(), days));
+    let history = read_history(session, &cluster, namespace, &window).await;
+    Ok(Advice::new(&cluster, namespace, &history.map_err(|error| cluster_failure(&cluster, &error))?, window))
+}
+
+async fn read_history(
+    session: Session<'_>,
+    cluster: &Cluster,
+    namespace: &str,
+    window: &Window,
+) -> Result<History, CallError> {
+    let mut history = History {
+        flaps: cluster.groups.iter().map(|group| (group.name.clone(), Series::new())).collect(),
+        usage: (cluster.services.iter().filter(|service| service.wanted().next().is_some()))
+            .map(|service| (service.name.clone(), Default::default()))
+            .collect(),
+        ..History::default()
+    };
+    let ours = |name, statistic, part: Option<(&'static str, String)>| MetricQuery {
+        id: String::new(),
+        namespace: namespace.to_owned(),
+        name,
+        dimensions: [("ClusterName", cluster.name.clone())].into_iter().chain(part).collect(),
+        period_seconds: window.period_seconds,
+        statistic,
+    };
+    let mut wanted = vec![
+        (ours(SCHEDULABLE, "Minimum", None), &mut history.count),
+        (ours("WaitingTasks", "Maximum", None), &mut history.waiting),
+        (ours("UnplaceableTasks", "Maximum", None), &mut history.unplaceable),
+        (ours("ScalingBlocked", "Maximum", None), &mut history.blocked),
+    ];
+    // CloudWatch takes no other dimension values, so there can be no such series.
+    for (group, series) in history.flaps.iter_mut().filter(|(group, _)| group.is_ascii()) {
+        wanted.push((ours("Flaps", "Sum", Some(("AutoScalingGroupName", group.clone()))), series));
+    }
+    for (service, usage) in &mut history.usage {
+        for (name, series) in [("CPUUtilization", &mut usage.cpu), ("MemoryUtilization", &mut usage.memory)] {
+            let query = ours(name, "Maximum", Some(("ServiceName", service.clone())));
+            wanted.push((
+                MetricQuery { namespace: "AWS/ECS".into(), period_seconds: USAGE_PERIOD_SECONDS, ..query },
+                series,
+            ));
+        }
+    }
+
+    for batch in wanted.chunks_mut(QUERIES_PER_CALL) {
+        let numbered =
+            batch.iter().enumerate().map(|(at, (query, _))| MetricQuery { id: format!("q{at}"), ..query.clone() });
+        let queries: Vec<MetricQuery> = numbered.collect();
+        let page = |token| session.cloud.metric_data(&queries, (window.from, window.to), token);
+        for part in session.all(Call::GetMetricData, page).await? {
+            if let Some(at) = queries.iter().position(|query| query.id == part.id) {
+                batch[at].1.extend(part.points.into_iter().filter(|(_, value)| value.is_finite()));
+            }
+        }
+    }
+    Ok(history)
+}
