@@ -364,7 +364,10 @@ Resources:
             "metrics": [[{"id": "found", "expression": "SEARCH('{\"${MetricNamespace}\",ClusterName} MetricName=\"ScalingBlocked\"', 'Maximum', 60)"}]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {
             "title": "Failed clusters", "region": "${AWS::Region}", "yAxis": {"left": {"min": 0}}, "stat": "Maximum", "period": 60,
-            "metrics": [["${MetricNamespace}", "FailedClusters", "FunctionName", "${Function}"]]}}
+            "metrics": [["${MetricNamespace}", "FailedClusters", "FunctionName", "${Function}"]]}},
+          {"type": "log", "width": 24, "height": 6, "properties": {
+            "title": "Why a count was 0", "region": "${AWS::Region}", "view": "table",
+            "query": "SOURCE '${Logs}' | filter schedulable_containers = 0 | stats count(*) as passes, max(@timestamp) as newest by reason | sort newest desc | limit 50"}}
         ]}
 
 Outputs:

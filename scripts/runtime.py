@@ -8,13 +8,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
-
-import boto3
-from botocore.config import Config
 
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/ecs-headroom"
@@ -29,17 +28,20 @@ class FunctionError(Exception):
 
 @dataclass
 class Function:
-    endpoint: str
-    """Serves Lambda's Invoke API."""
+    port: int
     log_file: Path
 
     def invoke(self, event: object) -> Any:
-        config = Config(read_timeout=PATIENCE_SECONDS, retries={"total_max_attempts": 1})
-        client = boto3.Session().client("lambda", endpoint_url=self.endpoint, config=config)
-        response = client.invoke(FunctionName=FUNCTION, Payload=json.dumps(event))
-        answer = json.load(response["Payload"])
-        if "FunctionError" in response:
-            raise FunctionError(answer["errorMessage"])
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)) as connection:
+            try:
+                connection.request("POST", f"/2015-03-31/functions/{FUNCTION}/invocations", json.dumps(event))
+                response = connection.getresponse()
+            except OSError as error:
+                raise FunctionError(f"no answer ({error}). The function's log:\n{self.log()}") from error
+            answer = json.load(response)
+        # Where Lambda answers 200 and sets a header, cargo-lambda answers 500.
+        if response.status != HTTPStatus.OK:
+            raise FunctionError(answer.get("errorMessage", answer))
         return answer
 
     def log(self) -> str:
@@ -93,4 +95,4 @@ def local_function(**variables: str) -> Iterator[Function]:
             "AWS_LAMBDA_LOG_FORMAT": "JSON",
         }
         stack.enter_context(_running([BINARY], logs / "function", lambda_variables | variables))
-        yield Function(f"http://127.0.0.1:{port}", logs / "function")
+        yield Function(port, logs / "function")
