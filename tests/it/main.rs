@@ -1,5 +1,8 @@
 //! Every integration test, in one binary because the AWS SDK is slow to link.
 
+mod count;
+mod faults;
 mod harness;
+mod lambda;
 mod standin;
 mod standin_contract;

@@ -122,8 +122,18 @@ impl Function {
         self.process.output()
     }
 
-    pub fn process_id(&self) -> u32 {
-        self.process.child.id()
+    /// A figure of Linux's `/proc/PID/status`, such as `VmHWM`, the peak resident memory.
+    pub fn kibibytes(&self, name: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.child.id())).unwrap();
+        let figure = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1));
+        figure.expect("a figure of that name").parse().unwrap()
+    }
+
+    /// The time that its living threads have spent on a core. Linux only.
+    pub fn cpu_time(&self) -> Duration {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.process.child.id())).unwrap();
+        let stats = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+        Duration::from_nanos(stats.map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
     }
 }
 

@@ -1,0 +1,9 @@
+//! What the count is. Sizes are CPU/MiB: `h()` is 2048/8000, and `web()` is 512/2000.
+
+mod constraints;
+mod instances;
+mod network;
+mod promise;
+mod services;
+mod sizes;
+mod worked_cases;
