@@ -1,0 +1,162 @@
+//! Measures the release binary under a Lambda Runtime API, and prints the tables of `docs/performance.md`.
+//!
+//! Name parts to run only those: `baseline`, `growth`, `quota`. It reads `/proc`, so it needs Linux.
+
+mod fleet;
+#[path = "../../tests/it/standin/mod.rs"]
+mod standin;
+mod subject;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use fleet::{Fleet, TASKS_PER_INSTANCE, churn};
+use standin::runtime::Function;
+use standin::{Bucket, StandIn};
+use subject::*;
+
+const LATENCY: Duration = Duration::from_millis(50);
+const SCHEDULE: Duration = Duration::from_secs(60);
+const AT_THE_QUOTA: Fleet = Fleet { clusters: 1, instances: 5000, services: 200 };
+
+#[derive(Default)]
+struct Goals {
+    missed: Vec<String>,
+}
+
+impl Goals {
+    fn check(&mut self, met: bool, goal: impl Into<String>) {
+        self.missed.extend((!met).then(|| goal.into()));
+    }
+}
+
+fn main() -> ExitCode {
+    let asked: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let bytes = std::fs::metadata(variable("HEADROOM_BIN")).expect("HEADROOM_BIN names the release binary").len();
+    let cores = std::thread::available_parallelism().map_or(0, usize::from);
+    println!("Binary: {:.1} MiB. Cores: {cores}.", bytes as f64 / 1_048_576.0);
+    let mut goals = Goals::default();
+    for (name, part) in [("baseline", against_baseline as fn(&mut Goals)), ("growth", growth), ("quota", quota)] {
+        if asked.is_empty() || asked.iter().any(|asked| asked == name) {
+            part(&mut goals);
+            let load = std::fs::read_to_string("/proc/loadavg").unwrap();
+            println!("\nLoad average: {}", load.split(' ').next().unwrap());
+        }
+    }
+    goals.missed.iter().for_each(|goal| println!("Goal missed: {goal}"));
+    ExitCode::from(u8::from(!goals.missed.is_empty()))
+}
+
+fn heading(title: &str, columns: &[&str]) {
+    println!("\n## {title}\n\n| {} |\n|---|{}", columns.join(" | "), "---:|".repeat(columns.len() - 1));
+}
+
+/// The two take turns, so that both meet the same machine.
+fn against_baseline(goals: &mut Goals) {
+    let aws = StandIn::start(Fleet { clusters: 10, instances: 20, services: 4 }.account());
+    aws.set_latency(LATENCY);
+    let start = || [product(&aws), baseline(&aws)].map(|mut command| Function::start(&mut command).unwrap());
+    let starts: Vec<_> = (0..15).map(|_| start().map(|function| function.start_up.as_secs_f64())).collect();
+    let mut functions = start();
+    let round = |_| {
+        churn(&mut aws.account());
+        functions.each_mut().map(|function| {
+            // As after a minute's rest. The product's own pacing refills during the baseline's turn.
+            aws.limit_rates();
+            Pass::whole(function, &aws)
+        })
+    };
+    let rounds: Vec<_> = (0..10).map(round).collect();
+    let warm = |figure: fn(&Pass) -> f64| [0, 1].map(|who| median(rounds[1..].iter().map(|round| figure(&round[who]))));
+    let cold = |figure: fn(&Pass) -> f64| rounds[0].each_ref().map(figure);
+
+    heading("Against a boto3 function", &["", "ecs-headroom", "boto3", "Ratio", "Goal"]);
+    let mut row = |name: &str, unit: &str, [ours, theirs]: [f64; 2], goal: Option<f64>| {
+        let show = |value: f64| format!("{value:.*}{unit}", usize::from(value < 100.0 && !unit.is_empty()));
+        let ratio = theirs / ours;
+        let wanted = goal.map(|goal| format!("{goal}x")).unwrap_or_default();
+        println!("| {name} | {} | {} | {ratio:.1}x | {wanted} |", show(ours), show(theirs));
+        goals.check(goal.is_none_or(|goal| ratio >= goal), format!("{name}: {wanted}"));
+    };
+    let start_up = [0, 1].map(|who| 1e3 * median(starts.iter().map(|start| start[who])));
+    row("Process start to first event", " ms", start_up, Some(10.0));
+    row("First pass", " ms", cold(|pass| 1e3 * pass.seconds), None);
+    row("Warm pass", " ms", warm(|pass| 1e3 * pass.seconds), Some(6.0));
+    row("CPU of a warm pass", " ms", warm(|pass| 1e3 * pass.cpu_seconds), Some(5.0));
+    row("Peak memory", " MiB", functions.each_ref().map(peak_mib), Some(2.0));
+    row("Calls of a warm pass", "", warm(|pass| pass.calls.len() as f64), None);
+    let in_bucket = warm(|pass| pass.calls_in(Bucket::TasksAndInstances) as f64);
+    row("Of those, for tasks and instances", "", in_bucket, None);
+}
+
+/// With neither latency nor rate limits, which would only add waiting.
+fn growth(goals: &mut Goals) {
+    let columns = [
+        "Instances",
+        "Tasks",
+        "Services",
+        "CPU, first pass",
+        "CPU, warm pass",
+        "Peak memory",
+        "Calls, first",
+        "Calls, warm",
+    ];
+    heading("Growth of one cluster", &columns);
+    let mut measure = |instances: usize, services: usize| {
+        let aws = StandIn::start(Fleet { clusters: 1, instances, services }.account());
+        let mut function = Function::start(product(&aws).env("ECS_CALLS_PER_SECOND", "1000000")).unwrap();
+        let cold = Pass::whole(&mut function, &aws);
+        let warm = [(); 3].map(|()| {
+            churn(&mut aws.account());
+            Pass::whole(&mut function, &aws)
+        });
+        let figures = [cold.cpu_seconds, median(warm.iter().map(|pass| pass.cpu_seconds)), peak_mib(&function)];
+        let ([first, later, memory], tasks) = (figures, instances * TASKS_PER_INSTANCE);
+        let (first_calls, later_calls) = (cold.calls.len(), warm[2].calls.len());
+        println!(
+            "| {instances} | {tasks} | {services} | {first:.2} s | {later:.2} s | {memory:.0} MiB | {first_calls} | {later_calls} |"
+        );
+        goals.check(memory < 100.0, format!("{instances} instances and {services} services in under 100 MiB"));
+        figures
+    };
+    let (small, _, large) = (measure(500, 200), measure(1500, 200), measure(5000, 200));
+    let (small_and_varied, large_and_varied) = (measure(500, 500), measure(5000, 5000));
+    println!();
+    for (what, from, to) in
+        [("instances", small, large), ("instances and services", small_and_varied, large_and_varied)]
+    {
+        let [first, later, memory] = [0, 1, 2].map(|n| to[n] / from[n]);
+        println!("Ten times the {what}: {first:.1}x the CPU at first, {later:.1}x when warm, {memory:.1}x the memory.");
+        // CPU time on a shared machine varies by about a fifth from run to run.
+        goals.check(first.max(later) <= 12.0 && memory <= 10.0, format!("cost grows no faster than the {what}"));
+    }
+}
+
+/// In real time, with every default: a pass a minute until the first count, and then one more.
+fn quota(goals: &mut Goals) {
+    let aws = StandIn::start(AT_THE_QUOTA.account());
+    aws.set_latency(LATENCY);
+    aws.limit_rates();
+    let mut function = Function::start(&mut product(&aws)).unwrap();
+    let columns = ["Pass", "Count", "Time", "CPU", "Calls for tasks and instances", "Throttled", "Peak memory"];
+    heading("One cluster at the quota", &columns);
+    let (start, mut has_counted) = (Instant::now(), false);
+    for number in 1..=5 {
+        std::thread::sleep((SCHEDULE * (number - 1)).saturating_sub(start.elapsed()));
+        let pass = Pass::run(&mut function, &aws, TIMEOUT);
+        let count = if pass.counted { "right" } else { "none" };
+        let (calls, throttled, memory) =
+            (pass.calls_in(Bucket::TasksAndInstances), pass.throttled(), peak_mib(&function));
+        let Pass { seconds, cpu_seconds, .. } = pass;
+        println!(
+            "| {number} | {count} | {seconds:.1} s | {cpu_seconds:.2} s | {calls} | {throttled} | {memory:.0} MiB |"
+        );
+        if has_counted {
+            goals.check(pass.counted && calls <= 660, "a warm pass at the quota in at most 660 calls");
+            return goals.check(memory < 100.0, "the quota in under 100 MiB");
+        }
+        has_counted = pass.counted;
+        churn(&mut aws.account());
+    }
+    goals.check(false, "a count at the quota within four passes");
+}
