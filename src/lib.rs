@@ -10,6 +10,7 @@ pub mod log;
 pub mod model;
 pub mod ops;
 pub mod placement;
+pub mod plan;
 pub mod settings;
 pub mod state;
 pub mod text;

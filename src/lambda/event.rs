@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use crate::ops::{checked_cluster_name, pass};
+use crate::ops::{checked_cluster_name, pass, reserve};
 use crate::settings::TaskName;
+use crate::state::Reservation;
 use crate::text::quoted;
 
 const MOST_CLUSTERS: usize = 10_000;
@@ -12,6 +13,8 @@ const MOST_CLUSTERS: usize = 10_000;
 pub enum Event {
     Pass(pass::Request),
     Fit { cluster: String, task: TaskName },
+    Reserve(reserve::Request),
+    Release { cluster: String, id: String, dry_run: bool },
 }
 
 impl Event {
@@ -28,8 +31,24 @@ impl Event {
             Some("fit") => {
                 Ok(Self::Fit { cluster: fields.text("cluster")?, task: TaskName::parse(&fields.text("task")?)? })
             }
+            Some("reserve") => {
+                let request = reserve::Request {
+                    cluster: fields.text("cluster")?,
+                    task: TaskName::parse(&fields.text("task")?)?,
+                    count: fields.number("count")?.ok_or("the event needs \"count\", the number of tasks")?,
+                    id: fields.text("id")?,
+                    minutes: fields.number("minutes")?.unwrap_or(reserve::DEFAULT_MINUTES),
+                    dry_run: fields.dry_run()?,
+                };
+                request.check().map(|()| Self::Reserve(request))
+            }
+            Some("release") => {
+                let id = fields.text("id")?;
+                Reservation::key(&id)?;
+                Ok(Self::Release { cluster: fields.text("cluster")?, id, dry_run: fields.dry_run()? })
+            }
             other => Err(format!(
-                "unknown action {}; use fit, or no action for a pass",
+                "unknown action {}; use fit, reserve, release, or no action for a pass",
                 quoted(other.unwrap_or(&action.to_string()))
             )),
         }
@@ -46,6 +65,13 @@ impl Fields {
     fn text(&self, key: &str) -> Result<String, String> {
         let text = self.get(key).and_then(Value::as_str);
         text.map(str::to_owned).ok_or_else(|| format!("the event needs \"{key}\", as a string"))
+    }
+
+    /// Templating tools often turn a number into a string, so both are taken.
+    fn number(&self, key: &str) -> Result<Option<u32>, String> {
+        let Some(value) = self.get(key) else { return Ok(None) };
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        text.trim().parse().map(Some).map_err(|_| format!("\"{key}\" is {}, but must be a whole number", quoted(&text)))
     }
 
     fn dry_run(&self) -> Result<bool, String> {

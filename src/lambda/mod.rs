@@ -56,6 +56,8 @@ impl Handler {
                 let cluster = engine.read_named(engine.sessions(time_left).writing, &cluster, Some(&task)).await;
                 answer(cluster.and_then(|cluster| fit::fit(&cluster, &task)))
             }
+            Event::Reserve(request) => answer(engine.reserve(&request, time_left).await),
+            Event::Release { cluster, id, dry_run } => answer(engine.release(&cluster, &id, dry_run, time_left).await),
         }
     }
 }

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 
+const MOST_TAGS: usize = 50;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Group {
     pub name: String,
@@ -52,6 +54,11 @@ impl Group {
         self.desired.max(self.serving().count() as u32)
     }
 
+    /// How many more tags it can hold.
+    pub fn free_tags(&self) -> usize {
+        MOST_TAGS.saturating_sub(self.tags.len().saturating_add(self.other_tags))
+    }
+
     pub fn suspends(&self, process: &str) -> bool {
         self.suspended.iter().any(|name| name == process)
     }
@@ -78,6 +85,10 @@ impl Lifecycle {
 
     pub fn is_serving(&self) -> bool {
         self.is_in_service() || matches!(self.0.as_str(), "Pending" | "Pending:Wait" | "Pending:Proceed")
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.0.starts_with("Terminat")
     }
 
     pub fn is_warm(&self) -> bool {

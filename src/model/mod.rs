@@ -36,6 +36,9 @@ pub struct Cluster {
     /// Tasks that are stopping or stopped lately. Read only for instances that might be removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stopped: Vec<Arc<Task>>,
+    /// Why what only scaling needs could not be read. The count stands without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scaling_fault: Option<String>,
     pub services: Vec<Service>,
     /// By `family:revision`.
     pub definitions: BTreeMap<String, Arc<Definition>>,

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 use jiff::Timestamp;
 
+use super::act::{Action, Deed};
 use crate::aws::{Call, CallError, Datum, Session, Unit};
 use crate::count::{Count, Report};
 use crate::model::{Instance, Resources};
+use crate::plan::Plan;
 use crate::settings::Level;
 use crate::text::quoted;
 use crate::workload::{Standing, Workload};
@@ -58,6 +60,30 @@ impl<'a> Series<'a> {
         }
         if self.level == Level::Detailed {
             self.details(workload);
+        }
+    }
+
+    pub fn plan(&mut self, plan: &Plan) {
+        for (group, percent) in plan.groups.iter().filter_map(|group| Some((group, group.capacity_needed_percent?))) {
+            self.of_group(Level::Standard, "CapacityNeededPercent", &group.name, percent);
+        }
+        if let Some(blocked) = plan.blocked {
+            self.add(Level::Standard, "ScalingBlocked", None, u8::from(blocked).into());
+        }
+    }
+
+    /// What was done to each group. These follow the count, since that is published before any action.
+    pub fn deeds(&mut self, group: &str, deeds: &[Deed]) {
+        let (mut added, mut removed, mut flaps) = (0, 0, 0);
+        for deed in deeds.iter().filter(|deed| deed.group == group) {
+            match deed.action {
+                Action::Grew { added: more, flap, .. } => (added, flaps) = (added + more, flaps + u32::from(flap)),
+                Action::Terminated => removed += 1,
+                _ => {}
+            }
+        }
+        for (name, value) in [("InstancesAdded", added), ("InstancesRemoved", removed), ("Flaps", flaps)] {
+            self.of_group(Level::Detailed, name, group, value.into());
         }
     }
 

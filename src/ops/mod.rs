@@ -1,9 +1,13 @@
 //! What the Lambda and the command line both offer. Each operation collects, decides in plain code, then acts.
 
+mod act;
 pub mod advise;
+pub mod cleanup;
 pub mod fit;
 pub mod metrics;
 pub mod pass;
+mod remove;
+pub mod reserve;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -12,17 +16,24 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
+pub use act::Deed;
+
 use crate::aws::collect::{self, Cache};
 use crate::aws::{CallError, Cloud, FaultKind, Pacer, Session};
 use crate::model::Cluster;
-use crate::settings::{Settings, TaskName, Variables, cluster_name};
+use crate::plan;
+use crate::settings::{Mode, Settings, TaskName, Variables, cluster_name};
 use crate::state::GroupState;
 use crate::text::{nearest, quoted};
+use crate::workload::Workload;
 
 /// Kept back from reading, so that what was read gets published.
 const TO_PUBLISH: Duration = Duration::from_secs(2);
 /// Kept back from everything, so that the caller hears from us rather than of a timeout.
 const TO_ANSWER: Duration = Duration::from_millis(200);
+
+/// What only scaling needs must not keep the count waiting for long.
+const FOR_SCALING: Duration = Duration::from_secs(15);
 
 pub type Clock = Rc<dyn Fn() -> Timestamp>;
 
@@ -52,6 +63,7 @@ impl Engine {
     }
 
     pub fn sessions(&self, time_left: Duration) -> Sessions<'_> {
+        self.cache.begin();
         let until = |kept: Duration| {
             Session::new(&*self.cloud, &self.pacer, Instant::now() + (time_left - kept.min(time_left / 2)))
         };
@@ -97,6 +109,30 @@ impl Engine {
         let named = kept.chain(reserved).chain(asked.cloned()).filter_map(|task| task.definition().map(str::to_owned));
         let named = named.collect();
         collect::read(session, &self.cache, cluster, named).await
+    }
+
+    /// Adds what only scaling needs, for the groups that ask for it. A failure holds scaling but leaves the count.
+    pub async fn read_for_scaling(&self, session: Session<'_>, cluster: &mut Cluster) {
+        let settings = Settings::read(&cluster.groups);
+        if !settings.scaling_asked {
+            return;
+        }
+        let session = session.within(FOR_SCALING);
+        let idle = plan::to_inspect(&Workload::new(cluster, &settings, None));
+        let controls = cluster.groups.iter().zip(&settings.groups).map(async |(group, settings)| match settings.mode {
+            Mode::Off => Ok(None),
+            _ => collect::controls(session, &self.cache, &group.name).await.map(Some),
+        });
+        match futures::try_join!(
+            futures::future::try_join_all(controls),
+            collect::ending_on(session, &cluster.name, &idle)
+        ) {
+            Ok((controls, stopped)) => {
+                cluster.groups.iter_mut().zip(controls).for_each(|(group, controls)| group.controls = controls);
+                cluster.stopped = stopped.into_iter().map(std::sync::Arc::new).collect();
+            }
+            Err(error) => cluster.scaling_fault = Some(error.to_string()),
+        }
     }
 
     /// Adds the latest revision of every family in use, so that a snapshot can answer `fit` for a bare family.

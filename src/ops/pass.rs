@@ -1,16 +1,18 @@
-//! A pass: find the tagged groups, read their clusters, count, and publish.
+//! A pass: find the tagged groups, read their clusters, count and publish; then, where asked, scale.
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use futures::{StreamExt, join, stream};
 use serde::Serialize;
 
 use super::metrics::{self, Series};
-use super::{Engine, Sessions, cluster_failure, suggest_clusters};
+use super::{Deed, Engine, Sessions, cluster_failure, suggest_clusters};
 use crate::aws::{Datum, Session, collect};
 use crate::count::{Count, Report};
-use crate::log;
+use crate::log::detail;
 use crate::model::Cluster;
+use crate::plan::{self, Plan};
 use crate::settings::Settings;
 use crate::settings::tags::{SCHEDULABLE, tag_command};
 use crate::workload::Workload;
@@ -41,6 +43,16 @@ pub struct Outcome {
 pub struct ClusterAnswer {
     #[serde(flatten)]
     pub report: Report,
+    /// What scaling needs, whether or not it is on.
+    pub scaling: Plan,
+    /// What was done about it.
+    pub actions: Vec<Deed>,
+}
+
+impl ClusterAnswer {
+    pub fn new(workload: &Workload, count: &Count, allow_scaling: bool) -> Self {
+        Self { report: Report::new(workload, count), scaling: plan::plan(workload, allow_scaling), actions: Vec::new() }
+    }
 }
 
 struct Measured {
@@ -48,6 +60,8 @@ struct Measured {
     data: Vec<Datum>,
     /// A bad setting may have changed the count.
     doubtful: bool,
+    /// Why scaling could not be planned.
+    fault: Option<String>,
 }
 
 /// A failure names the cluster or group, the call and the cause.
@@ -83,6 +97,7 @@ impl Engine {
         }
         outcome.clusters.sort_by(|a, b| a.report.name.cmp(&b.report.name));
         outcome.failures.sort();
+        outcome.failures.dedup();
         outcome.failures.iter().for_each(|failure| tracing::error!("{failure}"));
         outcome
     }
@@ -119,17 +134,23 @@ impl Engine {
 
     async fn measure(&self, session: Session<'_>, mut cluster: Cluster) -> Measurement {
         self.read(session, &mut cluster, None).await.map_err(|error| cluster_failure(&cluster, &error))?;
+        self.read_for_scaling(session, &mut cluster).await;
         let settings = Settings::read(&cluster.groups);
         let workload = Workload::new(&cluster, &settings, None);
-        let mut report = Report::new(&workload, &Count::of_cluster(&workload));
+        let mut answer = ClusterAnswer::new(&workload, &Count::of_cluster(&workload), self.variables.allow_scaling);
         let mut series = Series::new(&cluster.name, self.variables.level);
-        series.count(&workload, &report);
-        report.warnings.extend(metrics::drop_refused(&mut series.data));
+        series.count(&workload, &answer.report);
+        series.plan(&answer.scaling);
+        answer.report.warnings.extend(metrics::drop_refused(&mut series.data));
         let doubtful = workload.bad.iter().any(|bad| bad.changes_count);
-        Ok(Measured { answer: ClusterAnswer { report }, data: series.data, doubtful })
+        let fault = cluster
+            .scaling_fault
+            .as_ref()
+            .map(|fault| format!("cluster {} was counted but not scaled: {fault}", cluster.name));
+        Ok(Measured { answer, data: series.data, doubtful, fault })
     }
 
-    /// Logs and publishes what was measured.
+    /// Logs and publishes what was measured, and only then acts on it.
     async fn settle(
         &self,
         sessions: Sessions<'_>,
@@ -137,28 +158,50 @@ impl Engine {
         heartbeat: Option<Datum>,
         outcome: &mut Outcome,
     ) {
-        let mut data = Vec::from_iter(heartbeat);
+        let (mut data, mut answers) = (Vec::from_iter(heartbeat), Vec::new());
         for measurement in done {
             match measurement {
-                Ok(mut measured) => {
-                    let report = &measured.answer.report;
-                    let detail = log::detail(&measured.answer);
-                    if report.errors.is_empty() && report.warnings.is_empty() {
-                        tracing::info!(detail, "{}", report.reason);
-                    } else {
-                        tracing::warn!(detail, "{}", report.reason);
-                    }
-                    data.append(&mut measured.data);
-                    outcome.clusters.push(measured.answer);
+                Ok(measured) => {
+                    log_count(&measured.answer.report);
+                    data.extend(measured.data);
+                    answers.push(measured.answer);
+                    outcome.failures.extend(measured.fault);
                 }
                 Err(failure) => outcome.failures.push(failure),
             }
         }
+        self.publish(sessions.writing, &data, outcome).await;
+
+        let dry_run = outcome.dry_run;
+        let act = answers.iter().map(|answer| self.act(sessions.writing, &answer.scaling, dry_run));
+        let deeds = join_all(act).await;
+        data.clear();
+        for (answer, deeds) in answers.iter_mut().zip(deeds) {
+            let mut series = Series::new(&answer.report.name, self.variables.level);
+            answer.report.groups.iter().for_each(|group| series.deeds(&group.name, &deeds));
+            data.append(&mut series.data);
+            outcome.failures.extend(deeds.iter().filter_map(Deed::failure));
+            answer.actions = deeds;
+        }
+        metrics::drop_refused(&mut data);
+        self.publish(sessions.writing, &data, outcome).await;
+        outcome.clusters.append(&mut answers);
+    }
+
+    async fn publish(&self, session: Session<'_>, data: &[Datum], outcome: &mut Outcome) {
         if !outcome.dry_run {
-            let published = metrics::publish(sessions.writing, &self.variables.namespace, self.now(), &data).await;
+            let published = metrics::publish(session, &self.variables.namespace, self.now(), data).await;
             outcome
                 .failures
                 .extend(published.err().map(|error| format!("the metrics could not be published: {error}")));
         }
+    }
+}
+
+fn log_count(report: &Report) {
+    if report.errors.is_empty() && report.warnings.is_empty() {
+        tracing::info!(detail = detail(report), "{}", report.reason);
+    } else {
+        tracing::warn!(detail = detail(report), "{}", report.reason);
     }
 }

@@ -26,7 +26,7 @@ fn trunked(family: &str, size: &str) -> Option<u32> {
     let roomy =
         family == "g5" || !flex && matches!(family.as_bytes(), [b'm' | b'c' | b'r', b'6'..=b'9', b'i' | b'a', ..]);
     let times_xlarge = match size {
-        "small" | "medium" => return Some(if matches!(family, "a1" | "x2gd") { 10 } else { 4 }),
+        "small" | "medium" => return Some(if family == "x2gd" { 10 } else { 4 }),
         "large" => return Some(if flex { 4 } else { 10 }),
         "xlarge" => 1,
         _ if size.starts_with("metal") => 16,

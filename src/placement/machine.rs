@@ -1,5 +1,6 @@
 //! What an instance is, whatever runs on it, and whether that suits a shape.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Company, Constraint, Lack, Shape, Space, Truth};
@@ -10,8 +11,8 @@ pub struct Machine {
     pub instance: Arc<Instance>,
     /// How many awsvpc tasks it can hold.
     pub interfaces: u32,
-    /// It is remembered rather than seen, so most of ECS's own attributes are not known.
-    pub remembered: bool,
+    /// Set if it is remembered rather than seen. ECS's own attributes are then assumed, but for those named here.
+    pub remembered: Option<BTreeSet<String>>,
 }
 
 /// Whether a shape can run on a machine that runs only its daemons.
@@ -75,7 +76,9 @@ impl Machine {
 
     /// Whether an attribute's absence from the record would mean that the machine lacks it.
     pub fn knows(&self, attribute: &str) -> bool {
-        !self.remembered || Instance::is_custom(attribute) || self.instance.has(attribute)
+        self.remembered.as_ref().is_none_or(|lacks| {
+            lacks.contains(attribute) || Instance::is_custom(attribute) || self.instance.has(attribute)
+        })
     }
 
     /// Architecture, kind of operating system, and its family. Agents too old to say ran only on x86 and Linux.

@@ -15,6 +15,5 @@ pub use record::{Unreadable, whole_seconds};
 pub use remembered::Remembered;
 pub use reservation::Reservation;
 
-/// Auto Scaling's limits.
-pub const MOST_TAGS: usize = 50;
+/// Auto Scaling's limit.
 const LONGEST_TAG_VALUE: usize = 256;

@@ -8,7 +8,8 @@ use super::record::{Record, Unreadable, Writer, whole_seconds};
 use crate::model::{Instance, Resources};
 use crate::settings::tags::STATE_PREFIX;
 
-const KEPT_ATTRIBUTES: [&str; 4] = [Instance::TYPE, Instance::ARCHITECTURE, Instance::OS_TYPE, Instance::OS_FAMILY];
+const KEPT_ATTRIBUTES: [&str; 6] =
+    [Instance::TYPE, Instance::ARCHITECTURE, Instance::OS_TYPE, Instance::OS_FAMILY, "ecs.ami-id", "ecs.vpc-id"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Remembered {
@@ -16,6 +17,9 @@ pub struct Remembered {
     pub template: String,
     /// Only its resources, provider, time of registration and chosen attributes.
     pub instance: Instance,
+    /// Capabilities that waiting tasks required and it lacked. Were they assumed like the rest, we would buy for those
+    /// tasks each time the group reached zero.
+    pub lacks: BTreeSet<String>,
 }
 
 impl Remembered {
@@ -36,7 +40,7 @@ impl Remembered {
             capabilities: Arc::new(seen.capabilities.iter().filter(|name| keep(name)).cloned().chain(trunk).collect()),
             ..Instance::default()
         };
-        Self { template: template.to_owned(), instance }
+        Self { template: template.to_owned(), instance, lacks: BTreeSet::new() }
     }
 
     pub fn encode(&self) -> Vec<(String, String)> {
@@ -45,6 +49,7 @@ impl Remembered {
         writer = writer.put("cpu", registered.cpu).put("memory", registered.memory).put("gpus", registered.gpus);
         writer = writer.put_some("provider", self.instance.provider.as_ref());
         writer = attributes.iter().fold(writer, |writer, (name, value)| writer.put(&format!("a.{name}"), value));
+        writer = self.lacks.iter().fold(writer, |writer, name| writer.put("lacks", name));
         // The last field shows that no part is missing.
         let text = capabilities.iter().fold(writer, |writer, name| writer.put("has", name)).put("end", 1).finish();
         let mut parts = Vec::new();
@@ -72,7 +77,7 @@ impl Remembered {
         let record = Record::parse(&text)?;
         let attributes =
             record.fields().filter_map(|(key, value)| Some((key.strip_prefix("a.")?.into(), value.into())));
-        let capabilities = record.fields().filter(|(key, _)| *key == "has").map(|(_, name)| name.to_owned());
+        let names = |of| record.fields().filter(|&(key, _)| key == of).map(|(_, name)| name.to_owned()).collect();
         let instance = Instance {
             registered_at: record.time("at")?,
             provider: record.optional("provider")?,
@@ -82,10 +87,10 @@ impl Remembered {
                 gpus: record.required("gpus")?,
             },
             attributes: attributes.collect(),
-            capabilities: Arc::new(capabilities.collect::<BTreeSet<_>>()),
+            capabilities: Arc::new(names("has")),
             ..Instance::default()
         };
-        Ok(Self { template: record.required("template")?, instance })
+        Ok(Self { template: record.required("template")?, instance, lacks: names("lacks") })
     }
 
     fn key(part: usize) -> String {

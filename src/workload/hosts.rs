@@ -60,6 +60,7 @@ impl<'a> Workload<'a> {
                     kind: 0,
                     space: Space::default(),
                     tasks: Vec::new(),
+                    starting: Vec::new(),
                     busy: false,
                 });
                 Some(self.hosts.len() - 1)
@@ -84,7 +85,7 @@ impl<'a> Workload<'a> {
                 unknown_types.insert(quoted(instance.attribute(Instance::TYPE).unwrap_or("unnamed")));
             }
             let interfaces = limit.unwrap_or(interfaces::CAUTIOUS_LIMIT);
-            let machine = Machine { instance: instance.clone(), interfaces, remembered: false };
+            let machine = Machine { instance: instance.clone(), interfaces, remembered: None };
             let (mut bare, mut space) = (Space::empty(&machine), Space::empty(&machine));
             let (mut started, mut listed, mut busy) = (Vec::new(), 0, false);
             for &(task, id) in &host.tasks {
@@ -119,11 +120,15 @@ impl<'a> Workload<'a> {
                 host.older.iter().fold(instance.task_count, |sum, older| sum.saturating_add(older.task_count));
             busy |= unseen > 0 || in_records as usize > host.tasks.len();
 
-            for daemon in kinds.daemons_to_start(&self.shapes, &machine, &started, &mut bare) {
-                space.fill(&self.shapes[daemon], &machine, 1);
+            // A daemon takes its room at once, but is no company for other tasks until it has started.
+            let mut starting = kinds.daemons_to_start(&self.shapes, &machine, &started, &mut bare);
+            if !starting.is_empty() {
+                let present = space.groups.clone();
+                starting.retain(|&daemon| space.fill(&self.shapes[daemon], &machine, 1) == 1);
+                space.groups = present;
             }
             let host = &mut self.hosts[at];
-            (host.kind, host.space, host.busy) = (kinds.sort(machine, bare), space, busy);
+            (host.kind, host.space, host.starting, host.busy) = (kinds.sort(machine, bare), space, starting, busy);
         }
         if !unknown_types.is_empty() {
             self.warnings.push(format!(

@@ -61,7 +61,7 @@ impl Kinds {
     pub fn sort(&mut self, machine: Machine, mut bare: Space) -> KindId {
         let mut answers: Vec<Truth> = self.requirements.iter().map(|need| machine.provides(need).into()).collect();
         self.constraints.iter().for_each(|constraint| constraint.fingerprint(&machine, &mut answers));
-        answers.push(machine.remembered.into());
+        answers.push(machine.remembered.is_some().into());
         let (architecture, os_type, os_family) = machine.platform();
         let provider = machine.instance.provider.as_deref();
         let identity = [provider.unwrap_or_default(), architecture, os_type, os_family.unwrap_or_default()].join("\n");

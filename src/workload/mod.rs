@@ -88,6 +88,8 @@ pub struct Host<'a> {
     pub space: Space,
     /// Daemons' too.
     pub tasks: Vec<(&'a Task, ShapeId)>,
+    /// The daemons that are about to start on it.
+    pub starting: Vec<ShapeId>,
     /// Some record of it holds a task that is not a daemon's, or one that we did not get to see.
     pub busy: bool,
 }

@@ -8,6 +8,7 @@ use super::kinds::Kinds;
 use super::{KindId, Offer, Workload};
 use crate::model::Instance;
 use crate::placement::{Machine, Space, interfaces};
+use crate::state::Remembered;
 
 impl Workload<'_> {
     pub(super) fn find_offers(&mut self, kinds: &mut Kinds) {
@@ -39,7 +40,10 @@ impl Workload<'_> {
             let neighbour = members().find(|member| member.attribute(Instance::ZONE) == Some(zone));
             let subnet = neighbour.and_then(|neighbour| neighbour.attribute(Instance::SUBNET));
             instance.attributes.extend(subnet.map(|subnet| (Instance::SUBNET.to_owned(), subnet.to_owned())));
-            offer.zones.push((zone.clone(), self.launch(instance, interfaces, source.is_none(), kinds)));
+            offer.zones.push((
+                zone.clone(),
+                self.launch(instance, interfaces, remembered.filter(|_| source.is_none()), kinds),
+            ));
         }
         offer
     }
@@ -51,7 +55,7 @@ impl Workload<'_> {
         for (at, host) in self.hosts.iter().enumerate().filter(|(_, host)| modelled.insert(host.kind)) {
             let instance: &Instance = host.instance;
             let interfaces = self.interface_limit(instance, None, kinds).unwrap_or(interfaces::CAUTIOUS_LIMIT);
-            let kind = self.launch(instance.clone(), interfaces, false, kinds);
+            let kind = self.launch(instance.clone(), interfaces, None, kinds);
             let group = self.cluster.outsiders.get(&instance.ec2_id).map(|outsider| outsider.group.as_str());
             let name = group.or(instance.attribute(Instance::TYPE)).unwrap_or(&instance.ec2_id).to_owned();
             let zone = instance.attribute(Instance::ZONE).unwrap_or_default().to_owned();
@@ -61,8 +65,9 @@ impl Workload<'_> {
     }
 
     /// The kind of a machine that is like `model`, but new.
-    fn launch(&self, model: Instance, interfaces: u32, remembered: bool, kinds: &mut Kinds) -> KindId {
+    fn launch(&self, model: Instance, interfaces: u32, remembered: Option<&Remembered>, kinds: &mut Kinds) -> KindId {
         let instance = Instance { ec2_id: "i-new".to_owned(), registered_at: self.now(), ..model };
+        let remembered = remembered.map(|remembered| remembered.lacks.clone());
         let machine = Machine { instance: Arc::new(instance), interfaces, remembered };
         let mut bare = Space::empty(&machine);
         kinds.daemons_to_start(&self.shapes, &machine, &[], &mut bare);

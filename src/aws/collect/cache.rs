@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
+use crate::aws::Provider;
 use crate::model::{Definition, Launch, Task};
 
 /// How many passes an entry outlives its last use. Passes that run out of time do not reach every entry.
@@ -24,6 +25,8 @@ pub struct Cache {
     tasks: RefCell<HashMap<String, Entries<Arc<Task>>>>,
     /// In a cell, so that all who want one at the same time share a call.
     definitions: RefCell<Entries<Rc<OnceCell<Arc<Definition>>>>>,
+    /// The account's, shared by the clusters of one operation.
+    providers: RefCell<Rc<OnceCell<Vec<Provider>>>>,
 }
 
 impl Cache {
@@ -53,6 +56,15 @@ impl Cache {
         let (cell, used) = definitions.entry(revision.to_owned()).or_default();
         *used = self.pass.get();
         cell.clone()
+    }
+
+    pub(super) fn providers(&self) -> Rc<OnceCell<Vec<Provider>>> {
+        self.providers.borrow().clone()
+    }
+
+    /// Forgets what may have changed since the last operation.
+    pub fn begin(&self) {
+        self.providers.take();
     }
 
     /// Forgets what no pass has used for a while.

@@ -26,14 +26,19 @@ pub struct Discovery {
     pub strays: Vec<Stray>,
 }
 
-pub async fn discover(session: Session<'_>) -> Result<Discovery, CallError> {
-    let tagged = |token| session.cloud.groups(GroupFilter::Tagged, token);
-    let mut groups = session.all(Call::DescribeAutoScalingGroups, tagged).await?;
+/// Every group with an `aot_schedulable` tag, whatever its value, by name.
+pub async fn tagged(session: Session<'_>) -> Result<Vec<Group>, CallError> {
+    let page = |token| session.cloud.groups(GroupFilter::Tagged, token);
+    let mut groups = session.all(Call::DescribeAutoScalingGroups, page).await?;
     groups.sort_by(|a, b| a.name.cmp(&b.name));
     groups.dedup_by(|a, b| a.name == b.name);
+    Ok(groups)
+}
+
+pub async fn discover(session: Session<'_>) -> Result<Discovery, CallError> {
     let mut found = Discovery::default();
     let mut strays = Vec::new();
-    for group in groups {
+    for group in tagged(session).await? {
         match tags::cluster_of(&group).map(|name| name.map(str::to_owned)) {
             Ok(Some(name)) => {
                 found
@@ -65,10 +70,7 @@ pub async fn group(session: Session<'_>, name: &str) -> Result<Option<Group>, Ca
 }
 
 /// Costs no call where every machine is listed by a tagged group.
-pub(super) async fn outsiders(
-    session: Session<'_>,
-    cluster: &Cluster,
-) -> Result<BTreeMap<String, Outsider>, CallError> {
+pub async fn outsiders(session: Session<'_>, cluster: &Cluster) -> Result<BTreeMap<String, Outsider>, CallError> {
     let members: HashSet<&str> =
         cluster.groups.iter().flat_map(|group| &group.members).map(|member| &*member.id).collect();
     let on_ec2 = cluster

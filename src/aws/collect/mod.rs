@@ -2,6 +2,7 @@
 
 mod cache;
 mod groups;
+mod scaling;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -11,7 +12,8 @@ use futures::future::ready;
 use futures::{Stream, StreamExt, TryStreamExt, stream, try_join};
 
 pub use cache::Cache;
-pub use groups::{Discovery, discover, group};
+pub use groups::{Discovery, discover, group, outsiders, tagged};
+pub use scaling::{controls, ending_on, tasks_on};
 
 use super::{Call, CallError, FaultKind, Session, TaskFilter};
 use crate::model::{Cluster, Definition, Instance, Service, Task};
@@ -29,7 +31,7 @@ type Read<T> = Result<T, CallError>;
 pub async fn read(session: Session<'_>, cache: &Cache, cluster: &mut Cluster, named: BTreeSet<String>) -> Read<()> {
     let name = &cluster.name;
     let reader = Reader { session, cache, cluster: name, definitions: RefCell::default() };
-    let listing = session.all(Call::ListContainerInstances, |token| session.cloud.list_instances(name, token));
+    let listing = instance_ids(session, name);
     let (tasks, services, latest, ids) = try_join!(reader.tasks(), reader.services(), reader.named(named), listing)?;
     // What is free on the instances changes fastest, so it is read last.
     let instances = instances(session, name, ids).await?;
@@ -51,6 +53,10 @@ pub async fn add_definitions(
     cluster.latest.extend(reader.named(named).await?);
     cluster.definitions.extend(reader.definitions.into_inner());
     Ok(())
+}
+
+pub async fn instance_ids(session: Session<'_>, cluster: &str) -> Read<Vec<String>> {
+    session.all(Call::ListContainerInstances, |token| session.cloud.list_instances(cluster, token)).await
 }
 
 pub async fn instances(session: Session<'_>, cluster: &str, mut ids: Vec<String>) -> Read<Vec<Instance>> {

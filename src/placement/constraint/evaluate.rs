@@ -41,11 +41,10 @@ impl Expression {
         match self {
             Self::Test(test) => test.evaluate(machine, company),
             Self::Not(inner) => !inner.evaluate(machine, company),
-            Self::Chain(first, rest) => {
-                let first = first.evaluate(machine, company);
+            Self::Chain(chain) => {
                 // Two readings: `and` binds tighter, or all goes from left to right.
-                let (mut earlier_terms, mut term, mut left_to_right) = (Truth::No, first, first);
-                for (join, next) in rest {
+                let (mut earlier_terms, mut term, mut left_to_right) = (Truth::No, Truth::No, Truth::No);
+                for (join, next) in chain {
                     let next = next.evaluate(machine, company);
                     left_to_right = join.apply(left_to_right, next);
                     match join {
@@ -63,7 +62,13 @@ impl Test {
     pub(super) fn evaluate(&self, machine: &Machine, company: Company<'_>) -> Truth {
         let instance = &machine.instance;
         let truth = match &self.subject {
-            Subject::Attribute(name) if !machine.knows(name) => Truth::Maybe,
+            Subject::Attribute(name) if !machine.knows(name) => {
+                if matches!(self.check, Check::Exists) {
+                    Truth::Yes
+                } else {
+                    Truth::Maybe
+                }
+            }
             Subject::Attribute(name) => match (instance.attribute(name), &self.check) {
                 (Some(value), _) => self.check(value),
                 (None, Check::Exists) => instance.has(name).into(),

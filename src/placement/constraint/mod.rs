@@ -45,8 +45,8 @@ pub struct Constraint {
 enum Expression {
     Test(Test),
     Not(Box<Expression>),
-    /// Left flat, because precedence is not documented.
-    Chain(Box<Expression>, Vec<(Join, Expression)>),
+    /// Left flat, because precedence is not documented. The first join is `Or`.
+    Chain(Vec<(Join, Expression)>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -133,10 +133,7 @@ impl Expression {
         match self {
             Self::Test(test) => visit(test, negated != test.negated),
             Self::Not(inner) => inner.each_test(!negated, visit),
-            Self::Chain(first, rest) => {
-                first.each_test(negated, visit);
-                rest.iter().for_each(|(_, next)| next.each_test(negated, visit));
-            }
+            Self::Chain(chain) => chain.iter().for_each(|(_, next)| next.each_test(negated, visit)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! From a constraint's text to its expression, by recursive descent.
+//! From a constraint's text to its expression. Open parentheses go on a list, so no text can exhaust the stack.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
@@ -9,7 +9,7 @@ use crate::text::quoted;
 
 /// ECS accepts 2,000 characters.
 const LONGEST: usize = 4096;
-/// Parentheses or negations inside one another. ECS's 2,000 characters hold fewer parentheses than this.
+/// Parentheses inside one another. ECS's 2,000 characters hold fewer.
 const DEEPEST: usize = 1000;
 
 pub fn parse(text: &str) -> Result<Expression, String> {
@@ -17,7 +17,7 @@ pub fn parse(text: &str) -> Result<Expression, String> {
         return Err(format!("it is longer than {LONGEST} characters"));
     }
     let mut parser = Parser { rest: text };
-    let expression = parser.chain(0)?;
+    let expression = parser.expression()?;
     if parser.rest.trim().is_empty() { Ok(expression) } else { Err(parser.expected("`and` or `or`")) }
 }
 
@@ -26,35 +26,38 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn chain(&mut self, depth: usize) -> Result<Expression, String> {
-        let first = self.operand(depth)?;
-        let mut rest = Vec::new();
-        while let Some(join) = self.join() {
-            rest.push((join, self.operand(depth)?));
+    fn expression(&mut self) -> Result<Expression, String> {
+        let negate = |operand, negated| if negated { Expression::Not(Box::new(operand)) } else { operand };
+        let mut open = Vec::new();
+        let (mut chain, mut join) = (Vec::new(), Join::Or);
+        loop {
+            let mut negated = false;
+            while self.eat(&["!", "not"]) {
+                negated = !negated;
+            }
+            if self.eat(&["("]) {
+                open.push((std::mem::take(&mut chain), std::mem::replace(&mut join, Join::Or), negated));
+                if open.len() > DEEPEST {
+                    return Err(format!("it is nested more than {DEEPEST} deep"));
+                }
+                continue;
+            }
+            chain.push((join, negate(self.test()?, negated)));
+            join = loop {
+                if let Some(join) = self.join() {
+                    break join;
+                }
+                let inner = if chain.len() == 1 { chain.remove(0).1 } else { Expression::Chain(chain) };
+                let Some((outer, join, negated)) = open.pop() else { return Ok(inner) };
+                self.close(")")?;
+                chain = outer;
+                chain.push((join, negate(inner, negated)));
+            };
         }
-        Ok(if rest.is_empty() { first } else { Expression::Chain(Box::new(first), rest) })
     }
 
     fn join(&mut self) -> Option<Join> {
         if self.eat(&["&&", "and"]) { Some(Join::And) } else { self.eat(&["||", "or"]).then_some(Join::Or) }
-    }
-
-    fn operand(&mut self, depth: usize) -> Result<Expression, String> {
-        if depth > DEEPEST {
-            return Err(format!("it is nested more than {DEEPEST} deep"));
-        }
-        let mut negated = false;
-        while self.eat(&["!", "not"]) {
-            negated = !negated;
-        }
-        let operand = if self.eat(&["("]) {
-            let inner = self.chain(depth + 1)?;
-            self.close(")")?;
-            inner
-        } else {
-            self.test()?
-        };
-        Ok(if negated { Expression::Not(Box::new(operand)) } else { operand })
     }
 
     fn test(&mut self) -> Result<Expression, String> {

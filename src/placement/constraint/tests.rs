@@ -16,7 +16,7 @@ fn value(text: &str) -> Truth {
         capabilities: Arc::new(["ssd".into()].into()),
         ..Instance::default()
     };
-    let machine = Machine { instance: Arc::new(instance), interfaces: 0, remembered: false };
+    let machine = Machine { instance: Arc::new(instance), interfaces: 0, remembered: None };
     Constraint::new(text).holds(&machine, Company { groups: &["service:db".into()], tasks: 3, more_may_come: false })
 }
 

@@ -1,0 +1,117 @@
+//! Removes instances: look, mark, drain, look again, terminate. A later pass can take over after any of the writes.
+
+use std::slice::from_ref;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+
+use super::act::{Action, Actor};
+use crate::aws::{Call, CallError, Session, TaskFilter, collect};
+use crate::model::Status;
+use crate::plan::confirm::{self, Drained, LONGEST_REMOVAL, Sight, Step};
+use crate::plan::{Hold, Removal};
+use crate::state::{Drain, whole_seconds};
+
+/// With less time than this, a drain would probably be left for the next pass to finish.
+const TIME_TO_REMOVE: Duration = Duration::from_secs(3);
+
+impl Actor<'_> {
+    pub async fn shrink(&mut self) {
+        let group = self.group;
+        let marked = group.chores.marked.iter().map(|(removal, hold)| (removal, Some(Drained::Earlier(hold.as_ref()))));
+        let chosen = group.remove.iter().filter(|_| group.may_shrink).map(|removal| (removal, None));
+        for (removal, drained) in marked.chain(chosen) {
+            let session = self.session.within(LONGEST_REMOVAL);
+            let outcome = match drained {
+                _ if session.time_left() < TIME_TO_REMOVE => {
+                    self.note(Some(&removal.ec2_id), Action::Held(Hold::OutOfTime));
+                    Ok(())
+                }
+                Some(drained) => self.finish(session, removal, drained).await,
+                None => self.drain(session, removal).await,
+            };
+            self.check(Some(&removal.ec2_id), outcome);
+        }
+        if self.terminated() > 0 {
+            self.put_tags(&group.chores.tags_once_shrunk).await;
+        }
+    }
+
+    fn terminated(&self) -> u32 {
+        self.deeds.iter().filter(|deed| deed.action == Action::Terminated).count() as u32
+    }
+
+    async fn drain(&mut self, session: Session<'_>, removal: &Removal) -> Result<(), CallError> {
+        let sight = self.look(session, removal).await?;
+        let desired = self.group.desired.saturating_sub(self.terminated());
+        match confirm::before_drain(&self.plan.basis, &self.group.name, desired, removal, &sight) {
+            Ok(before) => {
+                self.mark(session, removal, false).await?;
+                let version = self.set_status(session, removal, Status::Draining).await?;
+                self.note(Some(&removal.ec2_id), Action::Drained);
+                self.finish(session, removal, Drained::JustNow { before, version }).await
+            }
+            Err(hold) => {
+                self.note(Some(&removal.ec2_id), Action::Held(hold));
+                Ok(())
+            }
+        }
+    }
+
+    async fn finish(&mut self, session: Session<'_>, removal: &Removal, drained: Drained<'_>) -> Result<(), CallError> {
+        let sight = self.look(session, removal).await?;
+        let (cloud, basis) = (session.cloud, &self.plan.basis);
+        let action = match confirm::after_drain(basis, &self.group.name, removal, drained, &sight) {
+            Step::Terminate => {
+                session.call(Call::TerminateInstanceInAutoScalingGroup, || cloud.terminate(&removal.ec2_id)).await?;
+                Action::Terminated
+            }
+            Step::Reactivate(hold) => {
+                // The fresh mark keeps the instance from being drained again while another pass may also reactivate it.
+                self.mark(session, removal, true).await?;
+                self.set_status(session, removal, Status::Active).await?;
+                Action::Reactivated(hold)
+            }
+            Step::CallOff(hold) => self.mark(session, removal, true).await.map(|()| Action::CalledOff(hold))?,
+            Step::ClearMark => {
+                let delete = || cloud.delete_attribute(&basis.cluster, Drain::ATTRIBUTE, &removal.records[..1]);
+                session.call(Call::DeleteAttributes, delete).await.map(|()| Action::ClearedMark)?
+            }
+            Step::Leave(hold) => Action::Held(hold),
+        };
+        self.note(Some(&removal.ec2_id), action);
+        Ok(())
+    }
+
+    /// In this order a task cannot hide between the reads: it goes from running to ending, never back.
+    /// The groups come last, so that the emergency stop is heard as late as can be.
+    async fn look(&self, session: Session<'_>, removal: &Removal) -> Result<Sight, CallError> {
+        let basis = &self.plan.basis;
+        let records = collect::instances(session, &basis.cluster, removal.records.clone()).await?;
+        let (mut tasks, mut partial) = (Vec::new(), false);
+        for record in &records {
+            let (running, whole) =
+                collect::tasks_on(session, &basis.cluster, TaskFilter::RunningOn(&record.id)).await?;
+            partial |= !whole;
+            tasks.extend(running);
+            tasks.extend(collect::ending_on(session, &basis.cluster, from_ref(&record.id)).await?);
+        }
+        let groups = try_join_all(basis.groups.iter().map(|group| collect::group(session, &group.name))).await?;
+        Ok(Sight { records, tasks, partial, groups: groups.into_iter().flatten().collect(), now: self.engine.now() })
+    }
+
+    async fn mark(&self, session: Session<'_>, removal: &Removal, undo: bool) -> Result<(), CallError> {
+        let mark = Drain { at: whole_seconds(self.engine.now()), idle_since: removal.idle_since, undo };
+        let values = [(removal.records[0].clone(), mark.encode())];
+        session
+            .call(Call::PutAttributes, || {
+                session.cloud.put_attribute(&self.plan.basis.cluster, Drain::ATTRIBUTE, &values)
+            })
+            .await
+    }
+
+    async fn set_status(&self, session: Session<'_>, removal: &Removal, status: Status) -> Result<i64, CallError> {
+        let set = || session.cloud.set_status(&self.plan.basis.cluster, &removal.records[0], status);
+        session.call(Call::UpdateContainerInstancesState, set).await
+    }
+}

@@ -1,0 +1,162 @@
+//! The cluster on paper: its instances, those that are coming and those to add, with waiting tasks placed on them.
+
+use jiff::SignedDuration;
+
+use super::Hold;
+use super::chores::has_room_for_attributes;
+use super::stance::Stance;
+use crate::count::Gauge;
+use crate::placement::Space;
+use crate::settings::TaskName;
+use crate::state::Clock;
+use crate::workload::{Host, KindId, ShapeId, Standing, Workload};
+
+/// A healthy agent drops its connection for a moment several times an hour.
+const BRIEF_DISCONNECT: SignedDuration = SignedDuration::from_mins(5);
+/// A task that began this soon after its instance registered began with it.
+const AT_BOOT: SignedDuration = SignedDuration::from_mins(5);
+
+pub struct Slot {
+    pub kind: KindId,
+    pub space: Space,
+    /// Set if it is usable now.
+    pub host: Option<usize>,
+    /// It was given a waiting or reserved task.
+    pub used: bool,
+    /// Why it will not really be there.
+    pub doubt: Option<Hold>,
+}
+
+pub struct Board<'a> {
+    workload: &'a Workload<'a>,
+    /// In the order in which tasks are placed: busy instances first, so that idle ones stay free to go.
+    pub slots: Vec<Slot>,
+    pub gauge: Gauge<'a>,
+    /// The room to keep for each of the gauge's shapes.
+    pub headroom: Vec<u64>,
+    /// The shapes that get no headroom because each new instance would start one.
+    pub started_at_boot: Vec<ShapeId>,
+    /// For each group, how many instances each zone of its offer has.
+    zones: Vec<Vec<u32>>,
+}
+
+impl<'a> Board<'a> {
+    pub fn new(workload: &'a Workload<'a>, stances: &[Stance]) -> Self {
+        let gauge = Gauge::new(workload, workload.counted().collect());
+        let started_at_boot: Vec<_> =
+            gauge.shapes.iter().copied().filter(|&shape| starts_at_boot(workload, shape)).collect();
+        let headroom = |&shape: &ShapeId| if started_at_boot.contains(&shape) { 0 } else { headroom(workload, shape) };
+        let in_zones = |stance: &Stance| {
+            let zones = workload.offers[stance.at].zones.iter();
+            zones.map(|(zone, _)| stance.group.serving().filter(|member| member.zone == *zone).count() as u32).collect()
+        };
+        let (headroom, zones) = (gauge.shapes.iter().map(headroom).collect(), stances.iter().map(in_zones).collect());
+        let mut board = Self { workload, slots: Vec::new(), gauge, headroom, started_at_boot, zones };
+
+        let slot = |host: &Host, at| {
+            let mut space = host.space.clone();
+            // Tasks that wait for a daemon to start need no other instance.
+            host.starting.iter().for_each(|&daemon| space.join(&workload.shapes[daemon].group));
+            Slot { kind: host.kind, space, host: at, used: false, doubt: None }
+        };
+        for busy in [true, false] {
+            let hosts = workload.hosts.iter().enumerate();
+            let hosts = hosts.filter(|(_, host)| host.standing == Standing::Usable && host.busy == busy);
+            board.slots.extend(hosts.map(|(at, host)| slot(host, Some(at))));
+        }
+        for stance in stances {
+            let returning = stance.hosts(workload).filter(|host| stance.keeps_state && is_returning(workload, host));
+            board.slots.extend(returning.map(|host| slot(host, None)));
+            board.expect_coming(stance);
+        }
+        board
+    }
+
+    fn expect_coming(&mut self, stance: &Stance) {
+        let zones = &self.workload.offers[stance.at].zones;
+        for coming in (0..stance.supply.coming as usize).filter(|_| !zones.is_empty()) {
+            let launched = stance
+                .supply
+                .coming_zones
+                .get(coming)
+                .and_then(|launched| zones.iter().find(|(zone, _)| zone == launched));
+            match launched {
+                Some(&(_, kind)) => self.push(kind, None),
+                None => self.launch(stance.at, None),
+            }
+        }
+    }
+
+    /// Adds a group's next instance. The group picks its emptiest zone.
+    pub fn launch(&mut self, group: usize, doubt: Option<Hold>) {
+        let zone = fill_emptiest(&mut self.zones[group]);
+        self.push(self.workload.offers[group].zones[zone].1, doubt);
+    }
+
+    /// How many instances a group must add until one lands in a zone where it helps. Nothing if there is no such zone.
+    pub fn launches_until(&self, group: usize, helps: impl Fn(KindId) -> bool) -> Option<u32> {
+        let helpful: Vec<bool> = self.workload.offers[group].zones.iter().map(|&(_, kind)| helps(kind)).collect();
+        let mut counts = self.zones[group].clone();
+        helpful.contains(&true).then(|| {
+            1 + std::iter::repeat_with(|| fill_emptiest(&mut counts)).take_while(|&zone| !helpful[zone]).count() as u32
+        })
+    }
+
+    fn push(&mut self, kind: KindId, doubt: Option<Hold>) {
+        self.slots.push(Slot { kind, space: self.workload.kinds[kind].bare.clone(), host: None, used: false, doubt });
+    }
+
+    /// The room of each of the gauge's shapes, over some of the slots.
+    pub fn rooms<'s>(&self, slots: impl Iterator<Item = &'s Slot>) -> Vec<u64> {
+        self.gauge.rooms(&slots.map(|slot| (slot.kind, &slot.space)).collect::<Vec<_>>())
+    }
+
+    /// What one slot adds to each of those.
+    pub fn rooms_on(&self, slot: &Slot) -> impl Iterator<Item = u64> {
+        self.gauge.shapes.iter().map(move |&shape| self.gauge.room_on(slot.kind, &slot.space, shape).into())
+    }
+}
+
+fn fill_emptiest(counts: &mut [u32]) -> usize {
+    let zone = (0..counts.len()).min_by_key(|&zone| counts[zone]).unwrap_or_default();
+    counts[zone] += 1;
+    zone
+}
+
+/// The largest among the groups that can run the shape, or among all if no new instance is known.
+fn headroom(workload: &Workload, shape: ShapeId) -> u64 {
+    let groups = || workload.offers.iter().zip(&workload.settings.groups);
+    let able =
+        groups().filter(|(offer, _)| workload.offer_may_run(offer, shape)).map(|(_, settings)| settings.headroom);
+    able.max().or(groups().map(|(_, settings)| settings.headroom).max()).unwrap_or(0).into()
+}
+
+/// A host whose absence cannot be timed is not waited for, or it would be for ever.
+fn is_returning(workload: &Workload, host: &Host) -> bool {
+    host.standing == Standing::Disconnected
+        && match Clock::read(host.instance) {
+            Ok(Some(Clock::DisconnectedSince(since))) => workload.now().duration_since(since) < BRIEF_DISCONNECT,
+            Ok(_) => has_room_for_attributes(host.instance, 1),
+            Err(_) => false,
+        }
+}
+
+/// Whether a standalone task with a static port began with its instance, on every instance.
+fn starts_at_boot(workload: &Workload, id: ShapeId) -> bool {
+    let shape = &workload.shapes[id];
+    let is_named = |(task, _): &(TaskName, _)| {
+        task.definition().is_some_and(|name| crate::model::family_of(name) == shape.family())
+    };
+    if shape.service.is_some() || shape.definition.ports.is_empty() || workload.settings.tasks.iter().any(is_named) {
+        return false;
+    }
+    let is_early = |host: &Host, at: jiff::Timestamp| at.duration_since(host.instance.registered_at) < AT_BOOT;
+    let began_with = |host: &Host| {
+        host.tasks.iter().any(|(task, _)| {
+            task.service().is_none() && task.family() == shape.family() && is_early(host, task.created_at)
+        })
+    };
+    let mut hosts = workload.usable().filter(|host| host.group.is_some() && workload.verdict(host.kind, id).may_land());
+    // An instance that has only just joined may not have started its own yet.
+    hosts.clone().any(began_with) && hosts.all(|host| began_with(host) || is_early(host, workload.now()))
+}

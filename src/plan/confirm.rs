@@ -1,0 +1,176 @@
+//! Judges a fresh read, just before a write that could do harm.
+//!
+//! An instance may be terminated only while it is DRAINING, because only then can no task land on it. So no pass may
+//! reactivate an instance that another could be about to terminate. There are two safe ways back. Either a task has
+//! slipped in, which every pass can see, even after it has stopped. Or the mark says `undo`, and has for longer than
+//! any pass holds on to a read.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::shrink::Remains;
+use super::stance::hands_off;
+use super::{Basis, Hold, Removal};
+use crate::model::{Group, Instance, Status, Task};
+use crate::settings::tags::STATE_PREFIX;
+use crate::state::{Drain, GroupState, Reservation};
+
+/// The longest that one removal may take, from its first read to its last write.
+pub const LONGEST_REMOVAL: Duration = Duration::from_secs(45);
+/// A mark this old belongs to no pass that is still at work, with room for clocks that disagree.
+const LEASE: SignedDuration = SignedDuration::from_mins(3);
+/// By now the lists of tasks have caught up with whatever landed before a drain.
+const LISTS_CAUGHT_UP: SignedDuration = SignedDuration::from_secs(50);
+
+/// One machine and its cluster's groups, as read a moment ago.
+#[derive(Clone, Debug, Default)]
+pub struct Sight {
+    pub records: Vec<Instance>,
+    /// Running, stopping and lately stopped, on any of its records.
+    pub tasks: Vec<Task>,
+    /// Some running task was listed but could not be described.
+    pub partial: bool,
+    pub groups: Vec<Group>,
+    pub now: Timestamp,
+}
+
+/// What to do with a machine that bears our mark.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Terminate,
+    Reactivate(Hold),
+    /// Write `undo` on the mark.
+    CallOff(Hold),
+    ClearMark,
+    Leave(Hold),
+}
+
+/// The desired capacity to write. It is always above the one just read.
+pub fn growth(basis: &Basis, fresh: Option<&Group>, to: u32) -> Result<u32, Hold> {
+    let fresh =
+        fresh.filter(|fresh| basis.groups.iter().any(|planned| same_settings(planned, fresh))).ok_or(Hold::Changed)?;
+    match (hands_off(fresh), to.min(fresh.max)) {
+        (Some(hold), _) => Err(hold),
+        (None, to) if to > fresh.desired => Ok(to),
+        _ => Err(Hold::AlreadyThere { desired: fresh.desired }),
+    }
+}
+
+/// The instance to mark and drain, if all is as planned. `desired` is what the group's should be by now.
+pub fn before_drain<'s>(
+    basis: &Basis,
+    group: &str,
+    desired: u32,
+    removal: &Removal,
+    sight: &'s Sight,
+) -> Result<&'s Instance, Hold> {
+    let instance = sight.instance(removal).ok_or(Hold::Unconfirmed)?;
+    let group = sight.unchanged_group(basis, group)?;
+    let holds = [
+        (group.desired != desired, Hold::Changed),
+        (Drain::read(instance) != Ok(None), Hold::Settling),
+        (instance.status != Status::Active, Hold::DrainedByOthers),
+        (sight.has_task_since(basis, removal.idle_since), Hold::TaskLanded),
+        (!sight.accounts_for_all(basis, instance), Hold::Unconfirmed),
+    ];
+    let hold = holds.into_iter().find_map(|(applies, hold)| applies.then_some(hold));
+    hold.or_else(|| Remains::of(group).must_keep(instance)).map_or(Ok(instance), Err)
+}
+
+/// Where the drain that is judged comes from.
+#[derive(Clone, Copy, Debug)]
+pub enum Drained<'a> {
+    /// This pass made it: the instance as it was before, and the version that the drain gave it.
+    JustNow { before: &'a Instance, version: i64 },
+    /// An earlier pass did. The plan may have a reason not to finish it.
+    Earlier(Option<&'a Hold>),
+}
+
+pub fn after_drain(basis: &Basis, group: &str, removal: &Removal, drained: Drained<'_>, sight: &Sight) -> Step {
+    let Some(instance) = sight.instance(removal) else { return Step::Leave(Hold::Unconfirmed) };
+    if matches!(drained, Drained::JustNow { version, .. } if instance.version < version) {
+        return Step::Leave(Hold::Unconfirmed);
+    }
+    let Ok(Some(mark)) = Drain::read(instance) else { return Step::Leave(Hold::Unconfirmed) };
+    let age = sight.now.duration_since(mark.at);
+    if instance.status != Status::Draining {
+        return if age > LEASE { Step::ClearMark } else { Step::Leave(Hold::Settling) };
+    }
+    if sight.has_task_since(basis, mark.idle_since.min(removal.idle_since)) {
+        return Step::Reactivate(Hold::TaskLanded);
+    }
+    if mark.undo {
+        return if age > LEASE { Step::Reactivate(Hold::CalledOff) } else { Step::Leave(Hold::Settling) };
+    }
+    let group = match sight.unchanged_group(basis, group) {
+        Ok(group) => group,
+        Err(hold) => return Step::Leave(hold),
+    };
+    let planned_hold = if let Drained::Earlier(hold) = drained { hold.cloned() } else { None };
+    if group.members.iter().any(|member| member.id == instance.ec2_id && member.lifecycle.is_terminating()) {
+        return Step::Leave(Hold::NotInService);
+    } else if let Some(hold) = planned_hold.or_else(|| Remains::of(group).must_keep(instance)) {
+        return Step::CallOff(hold);
+    }
+    // A list that lags could still show a daemon whose place a newcomer has taken. What is free would then differ.
+    let lists_are_current = match drained {
+        Drained::JustNow { before, .. } => {
+            instance.task_count == 0 || (instance.task_count, instance.free) == (before.task_count, before.free)
+        }
+        Drained::Earlier(_) => age >= LISTS_CAUGHT_UP,
+    };
+    match lists_are_current && sight.accounts_for_all(basis, instance) {
+        true => Step::Terminate,
+        false if age > LEASE => Step::CallOff(Hold::Unconfirmed),
+        false => Step::Leave(Hold::Unconfirmed),
+    }
+}
+
+impl Sight {
+    pub fn instance(&self, removal: &Removal) -> Option<&Instance> {
+        self.records.iter().find(|record| Some(&record.id) == removal.records.first())
+    }
+
+    /// Whether a task that is not a daemon's is there, or was at any time after `since`.
+    fn has_task_since(&self, basis: &Basis, since: Timestamp) -> bool {
+        self.tasks.iter().any(|task| !basis.daemons.own(task) && task.stopped_at.is_none_or(|stopped| stopped > since))
+    }
+
+    /// Whether every task that the records count is a daemon that we saw, and no other record could be given one.
+    fn accounts_for_all(&self, basis: &Basis, instance: &Instance) -> bool {
+        let is_accounted_for = |record: &Instance| {
+            let here = self.tasks.iter().filter(|task| task.instance.as_ref() == Some(&record.id));
+            let daemons = here.filter(|task| !task.ending && basis.daemons.own(task)).count();
+            let is_open = record.id != instance.id && record.connected && record.status == Status::Active;
+            record.task_count as usize <= daemons && !is_open
+        };
+        !self.partial && self.records.iter().all(is_accounted_for)
+    }
+
+    /// The named group, if no group of the cluster has a new setting or reservation since the plan was made.
+    fn unchanged_group(&self, basis: &Basis, name: &str) -> Result<&Group, Hold> {
+        for planned in &basis.groups {
+            let fresh = self.groups.iter().find(|fresh| same_settings(planned, fresh)).ok_or(Hold::Changed)?;
+            let (known, state) = (GroupState::read(planned), GroupState::read(fresh));
+            let is_known = |new: &Reservation| {
+                let is_same = |old: &Reservation| {
+                    (&old.id, &old.task, old.count, old.since) == (&new.id, &new.task, new.count, new.since)
+                };
+                new.until <= self.now || known.reservations.iter().any(|old| is_same(old) && old.until > self.now)
+            };
+            if state.unreadable != known.unreadable || !state.reservations.iter().all(is_known) {
+                return Err(Hold::Changed);
+            }
+        }
+        let group = self.groups.iter().find(|group| group.name == name).ok_or(Hold::Changed)?;
+        let planned = basis.groups.iter().find(|planned| planned.name == name);
+        hands_off(group).filter(|_| planned.and_then(hands_off).is_none()).map_or(Ok(group), Err)
+    }
+}
+
+/// The same group, with the tags that users set unchanged. The emergency stop is one of those.
+fn same_settings(planned: &Group, fresh: &Group) -> bool {
+    let is_setting = |(key, _): &(&String, &String)| !key.starts_with(STATE_PREFIX);
+    planned.name == fresh.name && planned.tags.iter().filter(is_setting).eq(fresh.tags.iter().filter(is_setting))
+}

@@ -1,0 +1,177 @@
+//! Every reason for doing nothing. Each prints as a sentence and serialises under a stable word.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+use crate::text::some_of;
+
+/// As many instances as a line names.
+const MOST_NAMED: usize = 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[serde(tag = "reason", rename_all = "snake_case")]
+pub enum Hold {
+    #[error("aot_scaling is off")]
+    ScalingOff,
+    #[error("aot_scaling is plan, which only reports")]
+    PlanOnly,
+    #[error("aot_scaling is out, which removes nothing")]
+    OutOnly,
+    #[error("ALLOW_SCALING is not true")]
+    NotAllowed,
+    #[error("scaling is off for the cluster until a setting is corrected: {setting}")]
+    BadSetting { setting: String },
+    #[error("what else scales the group is not known: {cause}")]
+    Unread { cause: String },
+    #[error("the capacity provider {provider} has managed scaling; disable that first")]
+    ManagedScaling { provider: String },
+    #[error("the scaling policy {policy} is enabled; disable it first")]
+    ScalingPolicy { policy: String },
+    #[error("capacity is counted in weights, vCPUs or MiB, not in instances")]
+    Weighted,
+    #[error("the process {process} is suspended")]
+    Suspended { process: &'static str },
+    #[error("the group is being deleted")]
+    Deleting,
+
+    #[error("growth is capped at MaxSize {max}")]
+    MaxSize { max: u32 },
+    #[error("launches are failing: {cause}")]
+    LaunchesFailing { cause: String },
+    #[error(
+        "a launch did not join ECS within aot_boot_minutes; until one does, one instance is tried at a time, the next from {retry}"
+    )]
+    LateLaunch { retry: Timestamp },
+    #[error("not registered with ECS, and left alone")]
+    NotJoined,
+    #[error("the size of a new instance is not known, so one is launched to learn it")]
+    Learning,
+    #[error("no new instance can surely run {task}, because of {lack}")]
+    NoGroupHelps { task: String, lack: String },
+    #[error(
+        "{task} seems to start at boot on a static port, so new instances would add no room; name it in aot_daemons or aot_tasks"
+    )]
+    StartedAtBoot { task: String },
+
+    #[error("an instance refresh is under way, so nothing is removed")]
+    Refreshing,
+    #[error("stored state cannot be read, so nothing is removed; upgrade, or run `ecs-headroom cleanup`")]
+    UnreadableState,
+    #[error("the group has no room for the tag {tag}; remove one of its 50 tags")]
+    NoRoomForTag { tag: String },
+    #[error("no room for our attributes; remove one of its ten custom attributes")]
+    NoRoomForAttribute,
+    #[error("the agent is disconnected, so it is left alone")]
+    Disconnected,
+    #[error("drained by someone else")]
+    DrainedByOthers,
+    #[error("drained by us; turn scaling back on or run `ecs-headroom cleanup`")]
+    DrainStranded,
+    #[error("it has the attribute aot_keep")]
+    Kept,
+    #[error("protected from scale-in")]
+    Protected,
+    #[error("not in service in its group")]
+    NotInService,
+    #[error("a task is still stopping")]
+    Stopping,
+    #[error("not idle for long enough yet")]
+    NotIdleLongEnough,
+    #[error("the group has grown lately")]
+    GrewLately,
+    #[error("needed for waiting or reserved tasks")]
+    Needed,
+    #[error("needed for the headroom of {task}")]
+    Headroom { task: String },
+    #[error("kept as spare room after a flap")]
+    Flapped,
+    #[error("the group is at MinSize {min}")]
+    MinSize { min: u32 },
+    #[error("not in a fullest zone, so removing it could make AZRebalance terminate another")]
+    Zone,
+    #[error("enough instances go in this pass")]
+    Pace,
+
+    #[error("the group or its tags changed since they were read")]
+    Changed,
+    #[error("desired capacity is already {desired}")]
+    AlreadyThere { desired: u32 },
+    #[error("a task has landed on it")]
+    TaskLanded,
+    #[error("the read does not show for certain that it is drained and empty; a later pass looks again")]
+    Unconfirmed,
+    #[error("a drain was begun or called off a moment ago; a later pass sees to it")]
+    Settling,
+    #[error("its removal was called off")]
+    CalledOff,
+    #[error("too little time is left in this pass")]
+    OutOfTime,
+}
+
+/// Holds, each once, with the instances that it is about.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Holds(Vec<Entry>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub hold: Hold,
+    pub instances: Vec<String>,
+}
+
+impl Holds {
+    /// However many tasks are stuck, a report stays readable.
+    const MOST: usize = 25;
+
+    pub fn add(&mut self, hold: Hold) {
+        self.entry(hold);
+    }
+
+    pub fn add_for(&mut self, ec2_id: &str, hold: Hold) {
+        if let Some(entry) = self.entry(hold) {
+            entry.instances.push(ec2_id.to_owned());
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.0.iter()
+    }
+
+    fn entry(&mut self, hold: Hold) -> Option<&mut Entry> {
+        let at = self.0.iter().position(|entry| entry.hold == hold).unwrap_or(self.0.len());
+        if at == self.0.len() && at < Self::MOST {
+            self.0.push(Entry { hold, instances: Vec::new() });
+        }
+        self.0.get_mut(at)
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.instances.as_slice() {
+            [] => self.hold.fmt(f),
+            instances => write!(f, "{}: {}", some_of(instances, 3), self.hold),
+        }
+    }
+}
+
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Shown<'a> {
+            #[serde(flatten)]
+            hold: &'a Hold,
+            message: String,
+            instances: &'a [String],
+        }
+        let instances = &self.instances[..self.instances.len().min(MOST_NAMED)];
+        Shown { hold: &self.hold, message: self.to_string(), instances }.serialize(serializer)
+    }
+}
+
+impl Serialize for Holds {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
