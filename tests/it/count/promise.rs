@@ -146,11 +146,6 @@ fn counted_shapes(account: &Account) -> Vec<Request> {
     shapes
 }
 
-/// The count takes a daemon that is due on a host to be there, so a task that must sit beside it goes second.
-fn follows_daemon(shape: &Request) -> bool {
-    shape.rules.iter().chain(&shape.definition.rules).any(|rule| rule.to_string().contains("service:agent"))
-}
-
 fn seeds() -> Range<u64> {
     0..std::env::var("PROMISE_SEEDS").map_or(240, |seeds| seeds.parse().expect("PROMISE_SEEDS is a number"))
 }
@@ -176,7 +171,7 @@ fn as_many_tasks_as_the_count_says_place_in_any_mix_under_any_strategy() {
         let pairs = (0..shapes.len()).flat_map(|filler| (0..shapes.len()).map(move |last| Some((filler, last))));
         for order in pairs.chain([None; 6]) {
             let mut account = account.clone();
-            if rng.bool() || shapes.iter().any(follows_daemon) {
+            if rng.bool() {
                 scheduler::start_daemons(&mut account, PROD);
             }
             let strategy = random_strategy(rng);
@@ -201,11 +196,8 @@ fn as_many_tasks_as_the_count_says_place_in_any_mix_under_any_strategy() {
 fn with_one_shape_the_count_and_fit_are_exactly_what_places() {
     let mut telling = 0;
     for seed in seeds() {
-        let mut account = random_cluster(&mut Rng::with_seed(seed), 1);
+        let account = random_cluster(&mut Rng::with_seed(seed), 1);
         let Some(shape) = counted_shapes(&account).pop() else { continue };
-        if follows_daemon(&shape) {
-            scheduler::start_daemons(&mut account, PROD);
-        }
         let mut lambda = Lambda::new(account.clone());
         let outcome = lambda.pass();
         assert_eq!(outcome.count(), fill(account.clone(), &shape), "seed {seed}: {shape:?}\n{}", outcome.text());
