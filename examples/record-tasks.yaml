@@ -35,13 +35,17 @@ Resources:
               definition: $.detail.taskDefinitionArn
               status: $.detail.lastStatus
               created: $.detail.createdAt
+              pulled: $.detail.pullStartedAt
+              started: $.detail.startedAt
+              stopped: $.detail.stoppedAt
               cpu: $.detail.cpu
               memory: $.detail.memory
               containers: $.detail.containers
             InputTemplate: >-
               {"detail-type": "ECS Task State Change", "time": "<time>", "detail": {"taskArn": "<task>",
               "clusterArn": "<cluster>", "taskDefinitionArn": "<definition>", "lastStatus": "<status>",
-              "createdAt": "<created>", "cpu": "<cpu>", "memory": "<memory>", "containers": <containers>}}
+              "createdAt": "<created>", "pullStartedAt": "<pulled>", "startedAt": "<started>", "stoppedAt": "<stopped>",
+              "cpu": "<cpu>", "memory": "<memory>", "containers": <containers>}}
 
   Stream:
     Type: AWS::KinesisFirehose::DeliveryStream

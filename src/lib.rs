@@ -12,6 +12,7 @@ pub mod ops;
 pub mod placement;
 pub mod plan;
 pub mod settings;
+pub mod simulate;
 pub mod state;
 pub mod text;
 pub mod workload;

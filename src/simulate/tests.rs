@@ -1,0 +1,257 @@
+use proptest::prelude::*;
+
+use super::world::{Change, Record, World};
+use super::*;
+
+const HOST: Resources = Resources { cpu: 2048, memory: 8000, gpus: 0 };
+const WEB: Resources = Resources { cpu: 512, memory: 2000, gpus: 0 };
+const HALF: Resources = Resources { cpu: 1024, memory: 4000, gpus: 0 };
+const HOUR: u32 = 3600;
+
+fn setup(placement: Placement) -> Setup {
+    Setup { instance: HOST, placement, boot_seconds: 150, price: None, idle_minutes: None, keep_room_for: Vec::new() }
+}
+
+/// From rows of how many, their start, their duration and their size.
+fn tasks(rows: &[(usize, u32, u32, Resources)]) -> Vec<Task> {
+    rows.iter()
+        .flat_map(|&(count, start, duration, need)| vec![Task { start, duration, need, family: 0 }; count])
+        .collect()
+}
+
+fn trace(tasks: Vec<Task>) -> Trace {
+    Trace { tasks, families: vec!["web".into()], origin: None, notes: Vec::new() }
+}
+
+fn report(tasks: Vec<Task>, headrooms: &[u32]) -> Report {
+    run(trace(tasks), setup(Placement::Binpack), headrooms, &|| ()).unwrap()
+}
+
+/// Does what it is told at the first pass, and nothing after.
+struct Once<F>(F, Vec<Change>);
+
+impl<F: FnMut(&mut World) -> Result<(), String>> Policy for Once<F> {
+    fn pass(&mut self, world: &mut World, changes: &[(u32, Change)]) -> Result<(), String> {
+        self.1.extend(changes.iter().map(|change| change.1));
+        if world.now() == 0 { self.0(world) } else { Ok(()) }
+    }
+}
+
+fn with_launches(count: u32, tasks: &[Task], placement: Placement) -> (Record, Vec<Change>) {
+    let launch = |world: &mut World| {
+        world.launch(count);
+        Ok(())
+    };
+    let mut policy = Once(launch, Vec::new());
+    (world::replay(tasks, &setup(placement), &mut policy, |_| ()).unwrap(), policy.1)
+}
+
+fn under_provider(target: u32, tasks: &[Task]) -> Record {
+    world::replay(tasks, &setup(Placement::Binpack), &mut CapacityProvider::new(target, HOST), |_| ()).unwrap()
+}
+
+#[test]
+fn tasks_of_the_first_instant_are_already_running() {
+    let (record, _) = with_launches(0, &tasks(&[(9, 0, HOUR, WEB)]), Placement::Spread);
+    assert_eq!(record, Record { waits: vec![], instances: vec![(0, 3.0)], launches: 0, end: HOUR });
+}
+
+#[test]
+fn an_instance_is_billed_from_launch_and_takes_tasks_once_booted() {
+    let (record, _) = with_launches(1, &tasks(&[(1, 0, 200, HOST), (1, 10, 1000, WEB)]), Placement::Binpack);
+    assert_eq!(record, Record { waits: vec![140], instances: vec![(0, 2.0)], launches: 1, end: 1150 });
+}
+
+#[test]
+fn the_oldest_task_that_fits_goes_first() {
+    let running = [(1, 0, 1000, HALF), (1, 0, 100, HALF)];
+    let waiting = [(1, 10, 5, HOST), (1, 20, 50, HALF), (1, 30, 5, WEB)];
+    let (record, _) = with_launches(0, &tasks(&[&running[..], &waiting].concat()), Placement::Binpack);
+    assert_eq!(record.waits, [100 - 20, 150 - 30, 1000 - 10]);
+}
+
+#[test]
+fn binpack_fills_an_instance_and_spread_takes_the_emptiest() {
+    let tasks = tasks(&[(1, 0, HOUR, WEB), (1, 200, HOUR, WEB)]);
+    assert!(with_launches(1, &tasks, Placement::Binpack).1.contains(&Change::Started(1, 0)));
+    assert!(with_launches(1, &tasks, Placement::Spread).1.contains(&Change::Started(1, 1)));
+}
+
+#[test]
+fn a_policy_cannot_remove_a_busy_instance_or_leave_tasks_waiting_for_ever() {
+    let (tasks, setup) = (tasks(&[(1, 0, 10, WEB), (1, 100, 10, WEB)]), setup(Placement::Binpack));
+    let error = world::replay(&tasks, &setup, &mut Once(|world: &mut World| world.remove(0), Vec::new()), |_| ());
+    assert!(error.unwrap_err().contains("busy"));
+
+    struct Miser;
+    impl Policy for Miser {
+        fn pass(&mut self, world: &mut World, _: &[(u32, Change)]) -> Result<(), String> {
+            if world.now() == 60 { world.remove(0) } else { Ok(()) }
+        }
+    }
+    assert!(world::replay(&tasks, &setup, &mut Miser, |_| ()).unwrap_err().contains("never made room"));
+}
+
+#[test]
+fn the_provider_buys_the_whole_backlog_and_removes_after_fifteen_low_minutes() {
+    let record = under_provider(100, &tasks(&[(4, 0, 2 * HOUR, WEB), (5, 30, 390, WEB)]));
+    assert_eq!(record.waits, [180; 5]);
+    // Empty from 600 on, which is the first of fifteen points; then under half of the group each minute.
+    assert_eq!(record.instances, [(0, 1.0), (60, 3.0), (1440, 2.0), (1500, 1.0)]);
+}
+
+#[test]
+fn the_provider_waits_out_the_warm_up_before_it_buys_again() {
+    let record = under_provider(100, &tasks(&[(1, 0, HOUR, HOST), (1, 30, HOUR, HOST), (1, 90, HOUR, HOST)]));
+    assert_eq!(record.instances[..3], [(0, 1.0), (60, 2.0), (360, 3.0)]);
+}
+
+#[test]
+fn the_provider_starts_two_from_zero_whatever_waits() {
+    for count in [1, 30] {
+        let record = under_provider(100, &tasks(&[(1, 0, 60, WEB), (count, HOUR, HOUR, WEB)]));
+        assert_eq!(record.instances[..3], [(0, 1.0), (900, 0.0), (HOUR, 2.0)]);
+    }
+}
+
+#[test]
+fn the_provider_at_ninety_keeps_a_tenth_of_its_instances_empty() {
+    assert_eq!(under_provider(90, &tasks(&[(18, 0, HOUR, HOST)])).instances, [(0, 20.0)]);
+}
+
+fn under_planner(headroom: u32, tasks: &[Task], setup: &Setup, may_rest: bool) -> Record {
+    let mut policy = Headroom::new(headroom, tasks, setup).unwrap();
+    policy.may_rest = may_rest;
+    world::replay(tasks, setup, &mut policy, |_| ()).unwrap()
+}
+
+#[test]
+fn the_planner_keeps_room_ahead_of_time_and_gives_back_what_has_idled() {
+    let tasks = tasks(&[(8, 0, 3 * HOUR, WEB), (4, 1000, 990, WEB)]);
+    let with = |headroom| under_planner(headroom, &tasks, &setup(Placement::Binpack), true);
+    assert_eq!((with(2).waits, with(2).instances), (vec![], vec![(0, 3.0), (1020, 4.0), (2040, 3.0)]));
+    // Idle from 2160, when the tasks that waited end, for ten minutes.
+    assert_eq!((with(0).waits, with(0).instances), (vec![170; 4], vec![(0, 2.0), (1020, 3.0), (2760, 2.0)]));
+}
+
+#[test]
+fn the_planner_remembers_its_instance_at_zero_and_obeys_the_other_tags() {
+    let tasks = tasks(&[(1, 0, 60, WEB), (12, HOUR, 60, WEB)]);
+    let with = |setup| under_planner(2, &tasks, &setup, true).instances;
+    let usual = || setup(Placement::Binpack);
+    assert_eq!(with(usual()), [(0, 1.0), (660, 0.0), (HOUR, 4.0)]);
+    assert_eq!(with(Setup { idle_minutes: Some(3), ..usual() }), [(0, 1.0), (240, 0.0), (HOUR, 4.0)]);
+    assert_eq!(with(Setup { keep_room_for: vec![WEB], ..usual() }), [(0, 1.0), (HOUR, 4.0)]);
+    assert_eq!(with(Setup { boot_seconds: HOUR, ..usual() }), [(0, 1.0), (660, 0.0), (HOUR, 4.0)]);
+}
+
+#[test]
+fn the_planner_buys_for_gpus() {
+    let setup = Setup { instance: Resources { gpus: 1, ..HOST }, ..setup(Placement::Binpack) };
+    assert_eq!(
+        under_planner(2, &tasks(&[(1, 0, 600, Resources { gpus: 1, ..WEB })]), &setup, true).instances,
+        [(0, 3.0)]
+    );
+}
+
+#[test]
+fn a_score_holds_the_waits_of_those_that_waited_and_the_cost() {
+    let record =
+        Record { waits: (1..=200).rev().collect(), instances: vec![(0, 2.0), (1800, 5.0)], launches: 3, end: HOUR };
+    let score =
+        Score::new(Contender::Headroom(2), 800, record, &Setup { price: Some(0.5), ..setup(Placement::Binpack) });
+    assert_eq!((score.wait_median_seconds, score.wait_p99_seconds, score.wait_max_seconds), (100, 198, 200));
+    assert_eq!(
+        (score.waited_percent(), score.instance_hours, score.cost, score.peak_instances),
+        (25.0, 3.5, Some(1.75), 5)
+    );
+}
+
+#[test]
+fn the_floors_count_work_and_whole_instances() {
+    let report = report(tasks(&[(5, 0, 2 * HOUR, WEB), (1, 4 * HOUR, HOUR, HALF)]), &[0]);
+    assert_eq!((report.least_instance_hours, report.least_instance_hours_without_waiting), (3.0, 5.0));
+}
+
+#[test]
+fn the_recommendation_trades_a_percent_of_hours_for_a_percent_of_tasks() {
+    let score = |contender, waited, hours: u32| {
+        let record = Record { waits: vec![1; waited], instances: vec![(0, hours.into())], launches: 0, end: HOUR };
+        Score::new(contender, 100, record, &setup(Placement::Binpack))
+    };
+    let ours =
+        [(0, 20, 100), (2, 5, 104), (4, 2, 110)].map(|(h, waited, hours)| score(Contender::Headroom(h), waited, hours));
+    let against =
+        |waited| score::recommend(&[&ours[..], &[score(Contender::CapacityProvider(90), waited, 100)]].concat());
+    let choice = "Set aot_headroom=2, where 5.0% of tasks wait for 104.0 instance hours";
+    let win = format!("{choice}, against 12.0% for 100.0 under the capacity-provider model at 90.");
+    let loss = format!("{choice}, or use a capacity provider, whose model does better here at 90: 6.0% for 100.0.");
+    assert_eq!((against(12), against(6)), (Some((2, win)), Some((2, loss))));
+}
+
+#[test]
+fn a_task_that_no_instance_holds_is_reported_and_left_out() {
+    let (huge, gpu) = (Resources { memory: 8001, ..WEB }, Resources { gpus: 1, ..WEB });
+    let report = report(tasks(&[(2, 0, 60, huge), (1, 10, 60, gpu), (1, 20, 60, WEB)]), &[0]);
+    let kind = |need, tasks| TooLarge { family: "web".into(), need, tasks };
+    assert_eq!(report.too_large, [kind(huge, 2), kind(gpu, 1)]);
+    assert!(report.results.iter().all(|score| (score.tasks, score.tasks_waited) == (1, 0)));
+}
+
+#[test]
+fn a_trace_that_no_cluster_could_run_is_refused() {
+    let refusal = |rows| run(trace(tasks(&[rows])), setup(Placement::Binpack), &[0], &|| ()).unwrap_err();
+    assert!(refusal((1, 0, 60, HOST.plus(WEB))).starts_with("no task fits an instance of 2048/8000"));
+    assert!(refusal((5001, 0, 60, HOST)).contains("fills 5001 instances"));
+}
+
+#[test]
+fn progress_reaches_a_hundred_for_each_policy() {
+    let ticks = std::sync::atomic::AtomicU32::new(0);
+    let tick = || _ = ticks.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+    run(trace(tasks(&[(1, 0, 4321, WEB)])), setup(Placement::Binpack), &[2, 2], &tick).unwrap();
+    assert_eq!(ticks.into_inner(), 300);
+}
+
+#[test]
+fn a_name_stays_text_in_the_chart() {
+    let svg = chart::svg(&report(tasks(&[(1, 0, 1, WEB)]), &[0, 2]), "<script>&\x1b.csv").unwrap();
+    assert!(svg.contains("&lt;script&gt;&amp;\\u{1b}.csv") && !svg.contains("<script"), "{svg}");
+    assert_eq!(svg.matches("capacity-provider 90 (a model)").count(), 2);
+}
+
+fn any_tasks() -> impl Strategy<Value = Vec<Task>> {
+    let size = prop::sample::select(vec![
+        WEB,
+        HALF,
+        HOST,
+        Resources { cpu: 0, memory: 700, gpus: 0 },
+        Resources { cpu: 1500, ..WEB },
+    ]);
+    prop::collection::vec((1..7usize, 0..6 * HOUR, 1..HOUR, size), 1..20).prop_map(|mut rows| {
+        rows.sort_by_key(|row| row.1);
+        tasks(&rows)
+    })
+}
+
+proptest! {
+    #![proptest_config(crate::text::seeded(24))]
+
+    #[test]
+    fn skipping_the_passes_of_a_cluster_at_rest_changes_nothing(tasks in any_tasks(), headroom in 0..6u32, idle in 0..40u32) {
+        let setup = Setup { idle_minutes: Some(idle), ..setup(Placement::Binpack) };
+        prop_assert_eq!(under_planner(headroom, &tasks, &setup, true), under_planner(headroom, &tasks, &setup, false));
+    }
+
+    #[test]
+    fn every_policy_repeats_itself_and_stays_above_the_floors(tasks in any_tasks(), spread: bool) {
+        let placement = if spread { Placement::Spread } else { Placement::Binpack };
+        let play = || run(trace(tasks.clone()), setup(placement), &[0, 3], &|| ()).unwrap();
+        let report = play();
+        prop_assert_eq!(&report.results, &play().results);
+        for score in &report.results {
+            prop_assert!(score.instance_hours >= report.least_instance_hours);
+            prop_assert!(score.tasks_waited > 0 || score.instance_hours >= report.least_instance_hours_without_waiting);
+        }
+    }
+}
