@@ -60,7 +60,11 @@ Resources:
                     Parameters:
                       FunctionName: ${Function}
                       Payload: {action: reserve, cluster: "${Cluster}", task: "${Family}", count.$: $.count, id.$: $.id}
-                    ResultSelector: {ready.$: $.Payload.ready, fits.$: $.Payload.fits, blocked.$: $.Payload.blocked}
+                    ResultSelector:
+                      ready.$: $.Payload.ready
+                      fits.$: $.Payload.fits
+                      blocked.$: $.Payload.blocked
+                      coming.$: $.Payload.coming
                     ResultPath: $.room
                     # With a reserved concurrency of 1, the function is throttled whenever a pass is running.
                     Retry:
@@ -69,6 +73,8 @@ Resources:
                         MaxAttempts: 12
                         MaxDelaySeconds: 30
                         JitterStrategy: FULL
+                      # The function's own error for a call to AWS that failed. Its BadEvent would never mend.
+                      - {ErrorEquals: [Failed], IntervalSeconds: 15, MaxAttempts: 2}
                     Next: Is more coming?
 
                   Is more coming?:
@@ -76,7 +82,8 @@ Resources:
                     Choices:
                       - And:
                           - {Variable: $.room.ready, BooleanEquals: false}
-                          - {Variable: $.room.blocked, IsNull: true}
+                          # A batch that cannot have all its room still waits for the part that is on its way.
+                          - Or: [{Variable: $.room.blocked, IsNull: true}, {Variable: $.room.coming, NumericGreaterThan: 0}]
                           - {Variable: $.polls.done, NumericLessThan: 30}
                         Next: Wait for instances
                     Default: How many fit?
@@ -174,6 +181,7 @@ Resources:
                 MaxAttempts: 12
                 MaxDelaySeconds: 30
                 JitterStrategy: FULL
+              - {ErrorEquals: [Failed], IntervalSeconds: 15, MaxAttempts: 2}
             Next: Did it fail?
 
           Did it fail?:
@@ -181,7 +189,7 @@ Resources:
             Choices: [{Variable: $.failure, IsPresent: true, Next: Failed}]
             Default: Done
 
-          Failed: {Type: Fail, ErrorPath: $.failure.Error, CausePath: States.JsonToString($.failure)}
+          Failed: {Type: Fail, Error: BatchFailed, CausePath: States.JsonToString($.failure)}
           Done: {Type: Succeed}
 
   Role:

@@ -58,7 +58,9 @@ def reserve() -> PokeReturnValue:
     room = headroom("reserve", task=FAMILY, count=count)
     run = context["dag_run"]
     late = datetime.now(timezone.utc) - (run.start_date or run.run_after) > PATIENCE
-    if not (room["ready"] or room["blocked"] or late):
+    # A batch that cannot have all its room still waits for the part that is on its way.
+    hopeless = room["blocked"] and not room["coming"]
+    if not (room["ready"] or hopeless or late):
         return PokeReturnValue(is_done=False)
     if room["fits"] == 0:
         raise AirflowFailException(f"No room for {FAMILY} in {CLUSTER}: {room}")

@@ -13,6 +13,7 @@ from moto.core.responses import ActionResult
 from moto.ecs.models import ContainerInstance, Task
 from moto.ecs.models import EC2ContainerServiceBackend as Ecs
 
+_describe_providers = Ecs.describe_capacity_providers
 _update_state = Ecs.update_container_instances_state
 
 
@@ -23,6 +24,11 @@ def _stay_running(_task: Task) -> None:
 def _no_refreshes(_response: AutoScalingResponse) -> ActionResult:
     """moto has neither DescribeInstanceRefreshes nor a way to start a refresh."""
     return ActionResult({"InstanceRefreshes": []})
+
+
+def _all_providers_by_default(ecs: Ecs, names: list[str] | None) -> Any:
+    """Asked for no capacity provider by name, ECS describes them all; moto fails."""
+    return _describe_providers(ecs, names or list(ecs.capacity_providers))
 
 
 def _update_state_and_version(ecs: Ecs, cluster: str, instances: list[str], status: str) -> Any:
@@ -52,6 +58,7 @@ def filled() -> Iterator[None]:
     with (
         patch.object(Task, "advance", _stay_running),
         patch.object(AutoScalingResponse, "describe_instance_refreshes", _no_refreshes, create=True),
+        patch.object(Ecs, "describe_capacity_providers", _all_providers_by_default),
         patch.object(ContainerInstance, "version", 1, create=True),
         patch.object(Ecs, "update_container_instances_state", _update_state_and_version),
         patch.object(Ecs, "_put_attribute", _put_attribute),
