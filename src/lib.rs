@@ -3,6 +3,7 @@
 
 pub mod advise;
 pub mod aws;
+pub mod cli;
 pub mod count;
 pub mod input;
 pub mod lambda;

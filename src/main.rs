@@ -1,8 +1,13 @@
-//! The Lambda handler.
+//! The Lambda handler where Lambda starts it, and a command line everywhere else.
 
+use std::env;
 use std::process::ExitCode;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    ecs_headroom::lambda::serve().await
+    if env::var_os("AWS_LAMBDA_RUNTIME_API").is_some() && env::args_os().len() <= 1 {
+        ecs_headroom::lambda::serve().await
+    } else {
+        ecs_headroom::cli::main().await
+    }
 }

@@ -1,0 +1,145 @@
+//! Everything that a command prints goes through here, so no control character from AWS or a file reaches a terminal.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+use textwrap::{Options, WordSplitter};
+
+use super::table::Table;
+use crate::text::{is_unprintable, printable};
+
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// For a pipe or a file.
+const USUAL_WIDTH: u16 = 80;
+const NARROWEST: u16 = 40;
+/// Longer lines are hard to read, however wide the terminal is.
+const WIDEST: u16 = 120;
+
+/// Standard output, as text or as JSON.
+#[derive(Clone, Copy)]
+pub struct Output {
+    json: bool,
+}
+
+impl Output {
+    pub fn new(json: bool) -> Self {
+        Self { json }
+    }
+
+    /// Prints one result: `answer` with `--json`, and otherwise what `describe` writes.
+    pub fn show(self, answer: &impl Serialize, describe: impl FnOnce(&mut Page)) -> Result<(), String> {
+        if self.json {
+            return json(&serde_json::to_string_pretty(answer).map_err(|error| error.to_string())?);
+        }
+        let mut page = Page { text: String::new(), width: width() };
+        describe(&mut page);
+        // Drops the colours unless this is a terminal and NO_COLOR is not set.
+        write(anstream::stdout().lock(), page.text.as_bytes())
+    }
+}
+
+/// Prints JSON text. Its own rules let DEL, the C1 controls and marks that reorder text through, so they are escaped.
+pub fn json(text: &str) -> Result<(), String> {
+    let mut safe = String::with_capacity(text.len() + 1);
+    for c in text.chars().chain(['\n']) {
+        if c != '\n' && is_unprintable(c) {
+            let _ = write!(safe, "\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c);
+        }
+    }
+    verbatim(safe.as_bytes())
+}
+
+/// Only for text of our own.
+pub fn verbatim(bytes: &[u8]) -> Result<(), String> {
+    write(io::stdout().lock(), bytes)
+}
+
+/// One line on standard error, never wrapped, so that a command in it can be copied.
+pub fn error(message: &str) {
+    let _ = writeln!(anstream::stderr(), "{BAD}error:{BAD:#} {}", printable(message));
+}
+
+fn write(mut to: impl Write, bytes: &[u8]) -> Result<(), String> {
+    match to.write_all(bytes).and_then(|()| to.flush()) {
+        // A reader such as `head` has had enough. The exit code still gives the answer.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(format!("standard output: {error}")),
+        _ => Ok(()),
+    }
+}
+
+fn width() -> u16 {
+    let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let measured = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0);
+    asked.or_else(measured).unwrap_or(USUAL_WIDTH).clamp(NARROWEST, WIDEST)
+}
+
+/// Text for people, wrapped to the terminal.
+pub struct Page {
+    text: String,
+    width: u16,
+}
+
+impl Page {
+    pub fn paragraph(&mut self, text: &str) {
+        self.styled(Style::new(), text);
+    }
+
+    pub fn styled(&mut self, style: Style, text: &str) {
+        self.wrap(style, text, "", "");
+    }
+
+    /// Starts a section, after a gap.
+    pub fn heading(&mut self, text: &str) {
+        self.gap();
+        self.styled(STRONG, text);
+    }
+
+    /// A paragraph that lines up with a section's table.
+    pub fn indented(&mut self, style: Style, text: &str) {
+        self.wrap(style, text, "  ", "  ");
+    }
+
+    pub fn bullet(&mut self, text: &str) {
+        self.wrap(Style::new(), text, "  - ", "    ");
+    }
+
+    /// A heading and its bullets, if there are any.
+    pub fn list(&mut self, heading: &str, items: impl IntoIterator<Item = impl AsRef<str>>) {
+        for (at, item) in items.into_iter().enumerate() {
+            if at == 0 {
+                self.heading(heading);
+            }
+            self.bullet(item.as_ref());
+        }
+    }
+
+    pub fn table(&mut self, table: Table) {
+        for line in table.lines(self.width) {
+            self.text.extend([&line, "\n"]);
+        }
+    }
+
+    /// One empty line, but none at the top and never two.
+    pub fn gap(&mut self) {
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.text.push('\n');
+        }
+    }
+
+    fn wrap(&mut self, style: Style, text: &str, first: &str, rest: &str) {
+        // Names stay whole, so that they can be copied.
+        let options = Options::new(self.width.into()).break_words(false).word_splitter(WordSplitter::NoHyphenation);
+        for line in textwrap::wrap(&printable(text), options.initial_indent(first).subsequent_indent(rest)) {
+            let _ = writeln!(self.text, "{style}{line}{style:#}");
+        }
+    }
+}
