@@ -15,7 +15,6 @@ fn fit(task: &str) -> Value {
 }
 
 #[test]
-#[ignore = "needs reservations"]
 fn every_sample_event_does_what_its_name_says() {
     let mut account = clusters_of_seven(&[PROD]);
     account.group("prod-hosts").set_tag("aot_scaling", "out");

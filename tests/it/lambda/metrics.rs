@@ -36,7 +36,6 @@ fn minimal_is_the_count_and_the_heartbeat() {
 }
 
 #[test]
-#[ignore = "needs the planner"]
 fn standard_is_the_default_and_adds_the_backlog_and_the_groups() {
     assert_eq!(published_at("").published, published_at("Standard").published);
     assert_eq!(
