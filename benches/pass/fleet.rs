@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::standin::scheduler::Request;
 use crate::standin::*;
 
-pub const TASKS_PER_INSTANCE: usize = 10;
+const TASKS_PER_INSTANCE: usize = 10;
 
 /// The size of each cluster in an account.
 #[derive(Clone, Copy)]
@@ -13,6 +13,17 @@ pub struct Fleet {
     pub clusters: usize,
     pub instances: usize,
     pub services: usize,
+    pub demand: Demand,
+}
+
+/// The last two give the planner work, which it does on every pass.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Demand {
+    Steady,
+    /// Every service wants twice the tasks that it has.
+    Backlog,
+    /// Half of the instances are empty.
+    Slack,
 }
 
 impl Fleet {
@@ -32,7 +43,9 @@ impl Fleet {
                 let mut service = Service::new(definition.host_port(0)).in_cluster(&cluster);
                 service.rules.extend((n % 10 == 8).then_some(Rule::StartsWith("ecs.instance-type", "m5")));
                 service.distinct = n % 10 == 9;
-                let places = (n..self.instances * TASKS_PER_INSTANCE).step_by(self.services);
+                let busy = if self.demand == Demand::Slack { self.instances / 2 } else { self.instances };
+                let places = (n..busy * TASKS_PER_INSTANCE).step_by(self.services);
+                service.desired = places.len() as u32 * if self.demand == Demand::Backlog { 2 } else { 1 };
                 account.serve(service, &places.map(|place| hosts[place / TASKS_PER_INSTANCE]).collect::<Vec<_>>());
             }
         }
@@ -56,7 +69,7 @@ pub fn right_count(cluster: &Cluster) -> u32 {
     let sizes = || cluster.services.values().map(|service| &service.sets[0].definition);
     let cpu = sizes().map(|size| size.reserved_cpu()).max().unwrap();
     let memory = sizes().map(|size| size.reserved_memory()).max().unwrap();
-    let mut loads = BTreeMap::<Id, Load>::new();
+    let mut loads: BTreeMap<Id, Load> = cluster.instances.keys().map(|&id| (id, Load::default())).collect();
     let mut hosts_of = BTreeMap::<&str, BTreeSet<Id>>::new();
     for task in cluster.tasks.values() {
         let id = task.instance.unwrap();

@@ -10,14 +10,14 @@ mod subject;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use fleet::{Fleet, TASKS_PER_INSTANCE, churn};
+use fleet::{Demand, Fleet, churn};
 use standin::runtime::Function;
 use standin::{Bucket, StandIn};
 use subject::*;
 
 const LATENCY: Duration = Duration::from_millis(50);
 const SCHEDULE: Duration = Duration::from_secs(60);
-const AT_THE_QUOTA: Fleet = Fleet { clusters: 1, instances: 5000, services: 200 };
+const AT_THE_QUOTA: Fleet = Fleet { clusters: 1, instances: 5000, services: 200, demand: Demand::Steady };
 
 #[derive(Default)]
 struct Goals {
@@ -53,7 +53,7 @@ fn heading(title: &str, columns: &[&str]) {
 
 /// The two take turns, so that both meet the same machine.
 fn against_baseline(goals: &mut Goals) {
-    let aws = StandIn::start(Fleet { clusters: 10, instances: 20, services: 4 }.account());
+    let aws = StandIn::start(Fleet { clusters: 10, instances: 20, services: 4, demand: Demand::Steady }.account());
     aws.set_latency(LATENCY);
     let start = || [product(&aws), baseline(&aws)].map(|mut command| Function::start(&mut command).unwrap());
     let starts: Vec<_> = (0..15).map(|_| start().map(|function| function.start_up.as_secs_f64())).collect();
@@ -91,45 +91,45 @@ fn against_baseline(goals: &mut Goals) {
 
 /// With neither latency nor rate limits, which would only add waiting.
 fn growth(goals: &mut Goals) {
-    let columns = [
-        "Instances",
-        "Tasks",
-        "Services",
-        "CPU, first pass",
-        "CPU, warm pass",
-        "Peak memory",
-        "Calls, first",
-        "Calls, warm",
-    ];
+    let columns =
+        ["Demand", "Instances", "Tasks", "Services", "First: CPU", "calls", "Warm: CPU", "calls", "Peak memory"];
     heading("Growth of one cluster", &columns);
-    let mut measure = |instances: usize, services: usize| {
-        let aws = StandIn::start(Fleet { clusters: 1, instances, services }.account());
-        let mut function = Function::start(product(&aws).env("ECS_CALLS_PER_SECOND", "1000000")).unwrap();
-        let cold = Pass::whole(&mut function, &aws);
-        let warm = [(); 3].map(|()| {
-            churn(&mut aws.account());
-            Pass::whole(&mut function, &aws)
-        });
-        let figures = [cold.cpu_seconds, median(warm.iter().map(|pass| pass.cpu_seconds)), peak_mib(&function)];
-        let ([first, later, memory], tasks) = (figures, instances * TASKS_PER_INSTANCE);
-        let (first_calls, later_calls) = (cold.calls.len(), warm[2].calls.len());
-        println!(
-            "| {instances} | {tasks} | {services} | {first:.2} s | {later:.2} s | {memory:.0} MiB | {first_calls} | {later_calls} |"
-        );
-        goals.check(memory < 100.0, format!("{instances} instances and {services} services in under 100 MiB"));
-        figures
-    };
-    let (small, _, large) = (measure(500, 200), measure(1500, 200), measure(5000, 200));
-    let (small_and_varied, large_and_varied) = (measure(500, 500), measure(5000, 5000));
-    println!();
-    for (what, from, to) in
-        [("instances", small, large), ("instances and services", small_and_varied, large_and_varied)]
-    {
-        let [first, later, memory] = [0, 1, 2].map(|n| to[n] / from[n]);
-        println!("Ten times the {what}: {first:.1}x the CPU at first, {later:.1}x when warm, {memory:.1}x the memory.");
-        // CPU time on a shared machine varies by about a fifth from run to run.
-        goals.check(first.max(later) <= 12.0 && memory <= 10.0, format!("cost grows no faster than the {what}"));
+    let mut ratios = Vec::new();
+    for (demand, services) in [
+        (Demand::Steady, [200, 200]),
+        (Demand::Steady, [500, 5000]),
+        (Demand::Backlog, [500, 5000]),
+        (Demand::Slack, [500, 5000]),
+    ] {
+        let fleet = |instances, services| Fleet { clusters: 1, instances, services, demand };
+        let (small, large) = (cost_of(fleet(500, services[0])), cost_of(fleet(5000, services[1])));
+        let what = format!("{demand:?}, {} services", services[1]);
+        let [first, warm, memory] = [0, 1, 2].map(|n| large[n] / small[n]);
+        ratios.push(format!("| {what} | {first:.1}x | {warm:.1}x | {memory:.1}x |"));
+        goals.check(large[2] < 100.0, format!("{what}: under 100 MiB"));
+        // Ten, and a margin: CPU time varies from run to run, and a larger heap misses the caches more often.
+        goals.check(first.max(warm) <= 12.0 && memory <= 10.0, format!("{what}: cost grows no faster than the fleet"));
     }
+    heading("Ten times the fleet", &["", "CPU, first pass", "CPU, warm pass", "Peak memory"]);
+    println!("{}", ratios.join("\n"));
+}
+
+/// Prints the fleet's row, and gives the CPU of a first and of a warm pass, and the peak memory.
+fn cost_of(fleet: Fleet) -> [f64; 3] {
+    let aws = StandIn::start(fleet.account());
+    let mut function = Function::start(product(&aws).env("ECS_CALLS_PER_SECOND", "1000000")).unwrap();
+    let cold = Pass::whole(&mut function, &aws);
+    let warm = [(); 3].map(|()| {
+        churn(&mut aws.account());
+        Pass::whole(&mut function, &aws)
+    });
+    let (first, later, memory) =
+        (cold.cpu_seconds, median(warm.iter().map(|pass| pass.cpu_seconds)), peak_mib(&function));
+    let tasks: usize = aws.account().clusters.values().map(|cluster| cluster.tasks.len()).sum();
+    let Fleet { demand, instances, services, .. } = fleet;
+    let passes = format!("{first:.2} s | {} | {later:.2} s | {}", cold.calls.len(), warm[2].calls.len());
+    println!("| {demand:?} | {instances} | {tasks} | {services} | {passes} | {memory:.0} MiB |");
+    [first, later, memory]
 }
 
 /// In real time, with every default: a pass a minute until the first count, and then one more.
