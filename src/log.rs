@@ -41,40 +41,55 @@ pub fn detail(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
+/// Why the process ends. No level hides it.
+pub fn fatal(format: Format, message: &str) {
+    let mut line = Line::new("FATAL");
+    line.0.insert("message".into(), message.into());
+    line.write(format);
+}
+
 struct Lines(Format);
 
 impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let level = event.metadata().level().as_str();
-        let mut fields = Fields(Map::new());
-        fields.0.insert("timestamp".into(), format!("{:.3}", jiff::Timestamp::now()).into());
-        fields.0.insert("level".into(), level.into());
-        event.record(&mut fields);
-        let line = match self.0 {
-            Format::Text => {
-                let text = |key| printable(fields.0.get(key).and_then(Value::as_str).unwrap_or_default());
-                format!("{} {level:<5} {}\n", text("timestamp"), text("message"))
-            }
-            Format::Lambda | Format::Json => format!("{}\n", Value::Object(fields.0)),
+        let mut line = Line::new(event.metadata().level().as_str());
+        event.record(&mut line);
+        line.write(self.0);
+    }
+}
+
+struct Line(Map<String, Value>);
+
+impl Line {
+    fn new(level: &str) -> Self {
+        let timestamp = format!("{:.3}", jiff::Timestamp::now());
+        Self(Map::from_iter([("timestamp".into(), timestamp.into()), ("level".into(), level.into())]))
+    }
+
+    fn write(self, format: Format) {
+        let text = |key| printable(self.0.get(key).and_then(Value::as_str).unwrap_or_default());
+        let line = match format {
+            Format::Text => format!("{} {:<5} {}\n", text("timestamp"), text("level"), text("message")),
+            Format::Lambda | Format::Json => format!("{}\n", Value::Object(self.0)),
         };
         // A log that cannot be written has nowhere to say so.
-        let _ = match self.0 {
+        let _ = match format {
             Format::Lambda => std::io::stdout().write_all(line.as_bytes()),
             Format::Json | Format::Text => std::io::stderr().write_all(line.as_bytes()),
         };
     }
 }
 
-struct Fields(Map<String, Value>);
-
-impl Visit for Fields {
+impl Visit for Line {
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
         self.0.insert(field.name().into(), format!("{value:?}").into());
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
         if field.name() == "detail" {
-            self.0.extend(serde_json::from_str::<Map<String, Value>>(value).unwrap_or_default());
+            for (key, value) in serde_json::from_str::<Map<String, Value>>(value).unwrap_or_default() {
+                self.0.entry(key).or_insert(value);
+            }
         } else {
             self.0.insert(field.name().into(), value.into());
         }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tracing::level_filters::LevelFilter;
 
 use crate::aws::{Cloud, Sdk};
-use crate::log;
+use crate::log::{self, Format};
 use crate::ops::pass::Outcome;
 use crate::ops::{Clock, Engine, fit};
 use crate::settings::Variables;
@@ -79,13 +79,24 @@ fn pass_answer(outcome: Outcome) -> Result<Value, Failure> {
     Ok(json!({"clusters": counts.collect::<Vec<_>>(), "dry_run": outcome.dry_run, "shortened": true}))
 }
 
+/// The runtime library panics without these. Lambda sets them, but someone trying the binary by hand may not.
+fn check_runtime() -> Result<(), String> {
+    let get = |name| std::env::var(name).ok();
+    let memory = get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE").and_then(|size| size.parse::<i32>().ok());
+    memory.and(get("AWS_LAMBDA_FUNCTION_NAME")).and(get("AWS_LAMBDA_FUNCTION_VERSION")).map(drop).ok_or_else(|| {
+        "with AWS_LAMBDA_RUNTIME_API set, so must be AWS_LAMBDA_FUNCTION_NAME, AWS_LAMBDA_FUNCTION_VERSION and \
+         AWS_LAMBDA_FUNCTION_MEMORY_SIZE; unset it to use the command line"
+            .to_owned()
+    })
+}
+
 /// Serves invocations until Lambda ends the process.
 pub async fn serve() -> ExitCode {
-    log::start(log::Format::Lambda, LevelFilter::INFO);
-    let variables = match Variables::from_env() {
+    log::start(Format::Lambda, LevelFilter::INFO);
+    let variables = match Variables::from_env().and_then(|variables| check_runtime().map(|()| variables)) {
         Ok(variables) => variables,
         Err(message) => {
-            tracing::error!("{message}");
+            log::fatal(Format::Lambda, &message);
             return ExitCode::from(2);
         }
     };
@@ -99,7 +110,7 @@ pub async fn serve() -> ExitCode {
     match lambda_runtime::run(service_fn(invoke)).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            tracing::error!("the Lambda runtime failed: {error}");
+            log::fatal(Format::Lambda, &format!("the Lambda runtime failed: {error}"));
             ExitCode::FAILURE
         }
     }

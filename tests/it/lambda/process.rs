@@ -88,11 +88,21 @@ fn a_bad_variable_stops_the_start_and_says_what_is_allowed() {
         ("ECS_CALLS_PER_SECOND", "0", "positive"),
         ("ALLOW_SCALING", "maybe", "true or false"),
     ] {
-        let failed = Function::start(aws.command().env(name, value)).err().expect("the start fails");
+        let failed = Function::start(aws.command().env(name, value).env("AWS_LAMBDA_LOG_LEVEL", "FATAL"))
+            .err()
+            .expect("the start fails");
         assert!(!failed.status.success());
         assert!(failed.output.contains(name) && failed.output.contains(allowed), "{}", failed.output);
     }
     assert!(aws.account().calls.is_empty());
+}
+
+#[test]
+fn half_a_lambda_environment_is_an_error_and_not_a_panic() {
+    let output =
+        StandIn::start(Account::new()).command().env("AWS_LAMBDA_RUNTIME_API", "127.0.0.1:9").output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("AWS_LAMBDA_FUNCTION_NAME"));
 }
 
 #[test]
