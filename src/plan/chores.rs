@@ -25,7 +25,7 @@ pub fn of(workload: &Workload, stance: &mut Stance) -> (Chores, Option<Growth>) 
     let mut growth = (stance.add > 0).then(|| Growth {
         to: stance.group.size() + stance.add,
         add: stance.add,
-        reason: std::mem::take(&mut stance.reason),
+        reason: stance.reason.take().unwrap_or_default(),
         flap: flap && stance.keeps_state,
         tags: Tags::new(),
     });

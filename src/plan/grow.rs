@@ -18,6 +18,9 @@ const MEMORY_TRUSTED: SignedDuration = SignedDuration::from_hours(24);
 /// The same where a constraint asks about something that is not remembered.
 const GAP_IN_MEMORY_TRUSTED: SignedDuration = SignedDuration::from_hours(1);
 
+/// However much is asked for, planning ends here.
+const LARGEST_BOARD: u32 = 2 * MOST_INSTANCES;
+
 #[derive(Default)]
 pub struct Need {
     pub blocked: bool,
@@ -45,8 +48,12 @@ enum Bought {
 /// What one group could do for a shape.
 struct Bid {
     group: usize,
-    /// Nothing if its new instance has to be learnt first.
-    launches: Option<u32>,
+    /// How many instances it would add.
+    count: u32,
+    /// Its new instance is not known, so those are only to learn from.
+    learning: bool,
+    /// Why it cannot add them.
+    refusal: Option<Hold>,
 }
 
 struct Grower<'g, 'a> {
@@ -158,68 +165,73 @@ impl Grower<'_, '_> {
 
     /// Takes from the first group that helps and can deliver. If none can, the first that helps is marked as short.
     fn buy(&mut self, shape: ShapeId, purpose: Purpose) -> Bought {
-        let mut bids: Vec<Bid> = self.order.iter().filter_map(|&group| self.bid(group, shape, purpose)).collect();
-        if bids.is_empty() && matches!(purpose, Purpose::Tasks(_)) {
-            let forgotten = self.order.iter().filter(|&&group| self.has_forgotten(group, shape));
-            bids.extend(forgotten.map(|&group| Bid { group, launches: None }));
+        let bids = self.bids(shape, purpose);
+        let Some(first) = bids.first() else { return Bought::Nothing(self.no_group_helps(shape)) };
+        let bid = bids.iter().find(|bid| bid.refusal.is_none()).unwrap_or(first);
+        for (group, refusal) in bids.iter().map_while(|bid| Some((bid.group, bid.refusal.clone()?))) {
+            self.stances[group].holds.add(refusal);
         }
-        let refusals: Vec<Option<Hold>> =
-            bids.iter().map(|bid| self.stances[bid.group].cannot_buy(self.to_order(bid))).collect();
-        let able = bids.iter().zip(&refusals).position(|(bid, refusal)| refusal.is_none() || self.to_order(bid) == 0);
-        let Some(bid) = bids.get(able.unwrap_or(0)) else { return Bought::Nothing(self.no_group_helps(shape)) };
-        let passed_over = able.unwrap_or(bids.len());
-        for (bid, refusal) in bids.iter().zip(&refusals).take(passed_over) {
-            refusal.iter().for_each(|hold| self.stances[bid.group].holds.add(hold.clone()));
+        // Where the need ends up with a group that is not resized, the cause is what stopped the preferred one.
+        let barred = self.stances[bid.group].barred.clone();
+        let doubt = bid.refusal.clone().or(barred.map(|barred| first.refusal.clone().unwrap_or(barred)));
+        let is_asked = bids.iter().any(|bid| self.stances[bid.group].settings.mode != Mode::Off);
+        self.need.blocked |= is_asked && doubt.as_ref().is_some_and(|doubt| *doubt != Hold::PlanOnly);
+        if self.board.slots.len() as u32 + bid.count > LARGEST_BOARD {
+            return Bought::Later(doubt.or(Some(Hold::MaxSize { max: MOST_INSTANCES })));
         }
-        let refusal = refusals[0].clone().filter(|_| able.is_none());
-        let chosen = &self.stances[bid.group];
-        let barred = chosen.barred.as_ref().map(|barred| refusals[0].as_ref().unwrap_or(barred).clone());
-        let asks = |bid: &Bid| self.stances[bid.group].settings.mode != Mode::Off;
-        let only_shown = matches!(chosen.barred, Some(Hold::PlanOnly)) && !self.stances[bids[0].group].may_grow;
-        self.need.blocked |= bids.iter().any(asks) && (refusal.is_some() || chosen.barred.is_some() && !only_shown);
 
-        let count = self.to_order(bid);
-        let stance = &mut self.stances[bid.group];
-        if self.board.slots.len() as u32 + count > 2 * MOST_INSTANCES {
-            return Bought::Later(Some(refusal.unwrap_or(Hold::MaxSize { max: MOST_INSTANCES })));
+        let (stance, shape) = (&mut self.stances[bid.group], &self.workload.shapes[shape]);
+        match bid.refusal {
+            Some(_) => stance.short += bid.count,
+            None => stance.add += bid.count,
         }
-        *if refusal.is_some() { &mut stance.short } else { &mut stance.add } += count;
-        if stance.reason.is_empty() {
-            stance.reason = match purpose {
-                Purpose::Tasks(left) => {
-                    format!("no room for {} of {}", plural(left, "task"), self.workload.shapes[shape])
-                }
-                Purpose::Headroom(room) => format!("the room for {} would be {room}", self.workload.shapes[shape]),
-            };
-        }
-        let doubt = refusal.or(barred);
-        if bid.launches.is_none() {
+        stance.reason.get_or_insert_with(|| match purpose {
+            Purpose::Tasks(left) => format!("no room for {} of {shape}", plural(left, "task")),
+            Purpose::Headroom(room) => format!("room for {room} of {shape} is below the headroom"),
+        });
+        if bid.learning {
             stance.holds.add(Hold::Learning);
             return Bought::Later(doubt);
         }
-        (0..count).for_each(|_| self.board.launch(bid.group, doubt.clone()));
+        (0..bid.count).for_each(|_| self.board.launch(bid.group, doubt.clone()));
         Bought::Instances
     }
 
-    /// One instance is enough to learn from, and none if one is on its way.
-    fn to_order(&self, bid: &Bid) -> u32 {
-        let stance = &self.stances[bid.group];
-        bid.launches.unwrap_or((stance.supply.coming + stance.add == 0).into())
+    /// From the groups that would help, the preferred one first.
+    fn bids(&self, shape: ShapeId, purpose: Purpose) -> Vec<Bid> {
+        let bids: Vec<Bid> = self.order.iter().filter_map(|&group| self.bid(group, shape, purpose)).collect();
+        if !bids.is_empty() || matches!(purpose, Purpose::Headroom(_)) {
+            return bids;
+        }
+        self.order
+            .iter()
+            .filter(|&&group| self.has_forgotten(group, shape))
+            .map(|&group| self.bid_to_learn(group))
+            .collect()
     }
 
     fn bid(&self, group: usize, shape: ShapeId, purpose: Purpose) -> Option<Bid> {
-        let workload = self.workload;
-        if matches!(purpose, Purpose::Headroom(room) if u64::from(self.stances[group].settings.headroom) <= room) {
+        let (workload, stance) = (self.workload, &self.stances[group]);
+        if matches!(purpose, Purpose::Headroom(room) if u64::from(stance.settings.headroom) <= room) {
             return None;
         }
         if workload.offers[group].zones.is_empty() {
-            return self.provider_suits(group, shape).then_some(Bid { group, launches: None });
+            return self.provider_suits(group, shape).then(|| self.bid_to_learn(group));
         }
         let helps = |kind: KindId| match purpose {
             Purpose::Tasks(_) => workload.refusal(kind, &workload.kinds[kind].bare, shape).is_none(),
             Purpose::Headroom(_) => self.board.gauge.room_on(kind, &workload.kinds[kind].bare, shape) > 0,
         };
-        self.board.launches_until(group, helps).map(|launches| Bid { group, launches: Some(launches) })
+        let count = self.board.launches_until(group, helps)?;
+        Some(Bid { group, count, learning: false, refusal: stance.cannot_buy(count) })
+    }
+
+    /// One instance is enough to learn from, and none if one is on its way.
+    fn bid_to_learn(&self, group: usize) -> Bid {
+        let stance = &self.stances[group];
+        let is_due = stance.supply.coming + stance.add == 0;
+        let refusal = stance.cannot_buy(1).filter(|_| is_due);
+        Bid { group, count: (is_due && stance.short == 0).into(), learning: true, refusal }
     }
 
     /// For a group whose instances cannot be asked.

@@ -22,7 +22,7 @@ pub struct Stance<'a> {
 
     pub add: u32,
     /// What the first of those is for.
-    pub reason: String,
+    pub reason: Option<String>,
     pub short: u32,
     pub remove: Vec<Removal>,
     /// All that could go, in this pass or later ones.
@@ -59,7 +59,7 @@ impl<'a> Stance<'a> {
             may_shrink: may_grow && settings.mode == Mode::Auto,
             supply: Supply::of(workload, at, keeps_state, &mut holds),
             add: 0,
-            reason: String::new(),
+            reason: None,
             short: 0,
             remove: Vec::new(),
             removable: 0,
