@@ -162,7 +162,7 @@ impl Engine {
         for measurement in done {
             match measurement {
                 Ok(measured) => {
-                    log_count(&measured.answer.report);
+                    log_count(&measured.answer);
                     data.extend(measured.data);
                     answers.push(measured.answer);
                     outcome.failures.extend(measured.fault);
@@ -198,10 +198,18 @@ impl Engine {
     }
 }
 
-fn log_count(report: &Report) {
+/// The answer without its actions, which come later and have lines of their own.
+fn log_count(ClusterAnswer { report, scaling, .. }: &ClusterAnswer) {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        #[serde(flatten)]
+        report: &'a Report,
+        scaling: &'a Plan,
+    }
+    let line = Line { report, scaling };
     if report.errors.is_empty() && report.warnings.is_empty() {
-        tracing::info!(detail = detail(report), "{}", report.reason);
+        tracing::info!(detail = detail(&line), "{}", report.reason);
     } else {
-        tracing::warn!(detail = detail(report), "{}", report.reason);
+        tracing::warn!(detail = detail(&line), "{}", report.reason);
     }
 }

@@ -36,7 +36,7 @@ fn a_pass_publishes_answers_and_logs_one_line_that_explains_each_cluster() {
         let line = lines.iter().find(|line| line["name"] == cluster["name"]).expect("a line for each cluster");
         assert_eq!(line["level"], "INFO");
         line["timestamp"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
-        for (key, value) in cluster.as_object().unwrap() {
+        for (key, value) in cluster.as_object().unwrap().iter().filter(|(key, _)| *key != "actions") {
             assert_eq!(&line[key], value, "{key} in {line}");
         }
     }
