@@ -6,20 +6,20 @@ use crate::state::{FlapRecord, whole_seconds};
 
 /// A scale-out this soon after a scale-in shows that the scale-in was a mistake.
 const SOON: SignedDuration = SignedDuration::from_mins(30);
-/// How long a flap is held against the group.
+/// How long a flap is held against the group. The spare slot can be a whole instance, so this bounds what one costs.
 const REMEMBERED: SignedDuration = SignedDuration::from_hours(2);
-const MOST_SPARE: u32 = 2;
+/// A second slot saves few launches for its hours: see docs/choosing-headroom.md.
+const SPARE_SLOTS: u32 = 1;
 
 /// The room beyond the headroom that must be left once an instance is gone.
 pub fn spare(record: &FlapRecord, now: Timestamp) -> u32 {
-    recent(record, now).min(MOST_SPARE)
+    if record.flapped.is_some_and(|flapped| now.duration_since(flapped) < REMEMBERED) { SPARE_SLOTS } else { 0 }
 }
 
 /// The record after a scale-out, and whether that was a flap.
 pub fn after_growing(record: &FlapRecord, now: Timestamp) -> (FlapRecord, bool) {
     if record.shrank.is_some_and(|shrank| now.duration_since(shrank) <= SOON) {
-        let count = recent(record, now).saturating_add(1);
-        (FlapRecord { shrank: None, flapped: Some(whole_seconds(now)), count }, true)
+        (FlapRecord { shrank: None, flapped: Some(whole_seconds(now)) }, true)
     } else {
         (record.clone(), false)
     }
@@ -29,6 +29,27 @@ pub fn after_shrinking(record: &FlapRecord, now: Timestamp) -> FlapRecord {
     FlapRecord { shrank: Some(whole_seconds(now)), ..record.clone() }
 }
 
-fn recent(record: &FlapRecord, now: Timestamp) -> u32 {
-    if record.flapped.is_some_and(|flapped| now.duration_since(flapped) < REMEMBERED) { record.count } else { 0 }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn minute(number: i64) -> Timestamp {
+        Timestamp::from_second(60 * number).unwrap()
+    }
+
+    #[test]
+    fn growing_within_half_an_hour_of_shrinking_keeps_one_slot_spare_for_two_hours() {
+        let shrunk = after_shrinking(&FlapRecord::default(), minute(0));
+        assert_eq!(after_growing(&shrunk, minute(31)), (shrunk.clone(), false));
+        assert_eq!(spare(&shrunk, minute(31)), 0);
+
+        let (flapped, flap) = after_growing(&shrunk, minute(30));
+        assert_eq!((flap, spare(&flapped, minute(149)), spare(&flapped, minute(150))), (true, 1, 0));
+    }
+
+    #[test]
+    fn one_scale_in_makes_at_most_one_flap() {
+        let (flapped, _) = after_growing(&after_shrinking(&FlapRecord::default(), minute(0)), minute(1));
+        assert!(!after_growing(&flapped, minute(2)).1);
+    }
 }

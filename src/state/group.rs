@@ -90,20 +90,18 @@ pub struct FlapRecord {
     pub shrank: Option<Timestamp>,
     /// When it last flapped.
     pub flapped: Option<Timestamp>,
-    /// The flaps in the run that ended then.
-    pub count: u32,
 }
 
 impl FlapRecord {
     pub const TAG: &str = "aot_state_flaps";
 
     pub fn encode(&self) -> String {
-        Writer::new().time("shrank", self.shrank).time("flapped", self.flapped).put("count", self.count).finish()
+        Writer::new().time("shrank", self.shrank).time("flapped", self.flapped).finish()
     }
 
     fn decode(text: &str) -> Result<Self, Unreadable> {
         let record = Record::parse(text)?;
         let (shrank, flapped) = (record.optional_time("shrank")?, record.optional_time("flapped")?);
-        Ok(Self { shrank, flapped, count: record.required("count")? })
+        Ok(Self { shrank, flapped })
     }
 }

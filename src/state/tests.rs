@@ -28,7 +28,7 @@ fn version_1_opens_whole_and_is_what_we_write() {
         strikes: 2,
         retry: Some(at(1500)),
     };
-    let flaps = FlapRecord { shrank: Some(at(100)), flapped: Some(at(-10_000)), count: 2 };
+    let flaps = FlapRecord { shrank: Some(at(100)), flapped: Some(at(-10_000)) };
     let instance = Instance {
         registered_at: at(0),
         provider: Some("spot".into()),
