@@ -62,6 +62,7 @@ soak: ## Run the scaling simulation over 100,000 seeds
 bench: $(VENV)/run.installed ## Measure the release binary
 	cargo build --release --locked
 	@$(OFFLINE) HEADROOM_BIN="$(TARGET_DIR)/release/ecs-headroom" PYTHON=$(PYTHON) cargo bench --locked --profile dev
+	@$(OFFLINE) HEADROOM_BIN="$(TARGET_DIR)/release/ecs-headroom" $(PYTHON) benches/simulate.py
 
 interfaces: $(VENV)/run.installed ## Rewrite the table of network interfaces from moto's data
 	@$(OFFLINE) $(PYTHON) -m scripts.interfaces

@@ -38,6 +38,18 @@ pub fn plural(count: impl TryInto<u64>, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// "45 s", "2 min 30 s", "3 days 4 h": the largest unit, and the next if it is not zero.
+pub fn duration(seconds: i64) -> String {
+    let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
+    let (large, small, unit) = match seconds {
+        ..60 => return format!("{seconds} s"),
+        60..3600 => (format!("{minutes} min"), seconds % 60, "s"),
+        3600..86_400 => (format!("{hours} h"), minutes, "min"),
+        _ => (plural(days, "day"), hours, "h"),
+    };
+    if small == 0 { large } else { format!("{large} {small} {unit}") }
+}
+
 /// "a, b, c and 4 more".
 pub fn some_of<T: AsRef<str>>(names: &[T], most: usize) -> String {
     let shown: Vec<&str> = names.iter().take(most).map(AsRef::as_ref).collect();

@@ -1,10 +1,12 @@
 //! The command line: arguments in, text or JSON out. Each command has a file with its `Args` and its `run`.
 
 mod account;
+mod advise;
 mod completions;
 mod output;
 mod progress;
 mod run;
+mod simulate;
 mod table;
 
 use std::process::ExitCode;
@@ -39,6 +41,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Simulate(simulate::Args),
+    Advise(advise::Args),
     Completions(completions::Args),
 }
 
@@ -60,6 +64,8 @@ pub async fn main() -> ExitCode {
     let output = Output::new(cli.json);
     let ended = match cli.command {
         Command::Run(args) => run::run(args, output).await,
+        Command::Simulate(args) => simulate::run(args, output),
+        Command::Advise(args) => advise::run(args, output).await,
         Command::Completions(args) => completions::run(args),
     };
     let exit = ended.unwrap_or_else(|message| {

@@ -122,6 +122,11 @@ impl Page {
         }
     }
 
+    /// Never wrapped, so that it can be copied.
+    pub fn command(&mut self, text: &str) {
+        let _ = writeln!(self.text, "  {}", printable(text));
+    }
+
     pub fn table(&mut self, table: Table) {
         for line in table.lines(self.width) {
             self.text.extend([&line, "\n"]);

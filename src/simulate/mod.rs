@@ -29,9 +29,7 @@ const PROVIDER_TARGETS: [u32; 2] = [100, 90];
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Placement {
-    /// The instance with the least free memory
     Binpack,
-    /// The instance with the fewest tasks
     Spread,
 }
 

@@ -1,8 +1,10 @@
 //! Every integration test, in one binary because the AWS SDK is slow to link.
 
+mod advise;
 mod count;
 mod faults;
 mod harness;
 mod lambda;
+mod simulate;
 mod standin;
 mod standin_contract;

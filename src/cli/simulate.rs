@@ -1,0 +1,165 @@
+//! `simulate`: what each headroom would have cost and saved on a recorded workload.
+
+use std::path::{Path, PathBuf};
+
+use clap::value_parser;
+
+use super::Exit;
+use super::output::{FAINT, Output, Page, STRONG};
+use super::progress::Progress;
+use super::table::Column::{Number, Text};
+use super::table::Table;
+use crate::input;
+use crate::model::Resources;
+use crate::settings::size::Size;
+use crate::settings::tags::MOST_HEADROOM;
+use crate::simulate::{self, Placement, Report, Setup, TooLarge, chart, trace};
+use crate::text::{duration, plural};
+
+/// Each is a thread, and a row of the chart.
+const MOST_HEADROOMS: usize = 12;
+const MOST_TOO_LARGE_SHOWN: usize = 5;
+
+const EXAMPLES: &str = "\
+It needs no account. A trace is CSV with the columns start, duration (or stop), cpu and memory, and optionally gpus \
+and family; or JSON Lines of ECS Task State Change events.
+
+Examples:
+  ecs-headroom simulate examples/trace.csv --instance 8192/31000
+  ecs-headroom simulate tasks.jsonl --instance '4 vCPU/15 GB' \\
+      --headroom 1,2,8 --price 0.19 --chart chart.svg";
+
+/// Replay a workload under several headrooms, to choose one
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The workload, or - for standard input
+    trace: PathBuf,
+    /// What one instance registers with ECS, less its daemons
+    #[arg(long, value_name = "CPU/MEMORY", value_parser = instance)]
+    instance: Size,
+    /// The GPUs of one instance
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u32).range(..=1024))]
+    gpus: u32,
+    /// The values of aot_headroom to try
+    #[arg(long, value_name = "N,...", default_value = "0,2,4", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(u32).range(..=i64::from(MOST_HEADROOM)))]
+    headroom: Vec<u32>,
+    /// Where a task goes: to the least free memory, or the fewest tasks
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Placement::Binpack)]
+    placement: Placement,
+    /// From an instance's launch until it takes tasks
+    #[arg(long, value_name = "N", default_value_t = 150, value_parser = value_parser!(u32).range(..=3600))]
+    boot_seconds: u32,
+    /// As the tag aot_idle_minutes
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=10_080))]
+    idle_minutes: Option<u32>,
+    /// As the tag aot_tasks: sizes to keep room for while none runs
+    #[arg(long, value_name = "CPU/MEMORY,...", value_delimiter = ',', value_parser = Size::parse)]
+    tasks: Vec<Size>,
+    /// Of one instance for one hour, in any currency
+    #[arg(long, value_name = "AMOUNT", value_parser = price)]
+    price: Option<f64>,
+    /// The cluster to replay, if the events come from several
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+    /// Also draw the runs into this SVG file
+    #[arg(long, value_name = "FILE", value_parser = svg_path)]
+    chart: Option<PathBuf>,
+}
+
+pub fn run(args: Args, output: Output) -> Result<Exit, String> {
+    if args.headroom.len() > MOST_HEADROOMS {
+        return Err(format!("--headroom takes at most {MOST_HEADROOMS} values; try the rest in another run"));
+    }
+    let resources = |Size { cpu, memory }, gpus| Resources { cpu, memory, gpus };
+    let setup = Setup {
+        instance: resources(args.instance, args.gpus),
+        placement: args.placement,
+        boot_seconds: args.boot_seconds,
+        price: args.price,
+        idle_minutes: args.idle_minutes,
+        keep_room_for: args.tasks.iter().map(|&size| resources(size, 0)).collect(),
+    };
+    let name = input::name(&args.trace);
+    let trace = {
+        let _progress = Progress::spinner(&format!("Reading {name}"));
+        let text = input::open(&args.trace, trace::MOST_MIB).map_err(|error| error.to_string());
+        text.and_then(|text| trace::read(text, args.cluster.as_deref())).map_err(|cause| format!("{name}: {cause}"))?
+    };
+    let report = {
+        let progress = Progress::bar("Replaying", 100 * simulate::contenders(&args.headroom).len() as u64);
+        simulate::run(trace, setup, &args.headroom, &|| progress.advance(1))?
+    };
+    // A long run's figures are not lost to a chart that cannot be written.
+    output.show(&report, |page| describe(page, &report))?;
+    if let Some(path) = &args.chart {
+        let title = Path::new(&name).file_name().unwrap_or_default().to_string_lossy();
+        let written = std::fs::write(path, chart::svg(&report, &title)?);
+        written.map_err(|error| format!("cannot write the chart to {}: {error}", input::name(path)))?;
+    }
+    Ok(Exit::Yes)
+}
+
+fn describe(page: &mut Page, report: &Report) {
+    let setup = &report.setup;
+    page.paragraph(&format!(
+        "{} over {}, on instances of {} that boot in {}, placed by {}.",
+        plural(report.results[0].tasks, "task"),
+        duration(report.span_seconds.into()),
+        setup.instance,
+        duration(setup.boot_seconds.into()),
+        setup.placement,
+    ));
+    page.gap();
+    let waits = [Number("Tasks\nwaited"), Number("Their\nmedian"), Number("\np99"), Number("\nmax")];
+    let columns = [&[Text("\nPolicy")][..], &waits, &[Number("Instance\nhours"), Number("\nLaunches")]].concat();
+    let mut table = Table::new(&columns.into_iter().chain(setup.price.map(|_| Number("\nCost"))).collect::<Vec<_>>());
+    for score in &report.results {
+        let wait = |seconds: u32| if seconds == 0 { "-".to_owned() } else { format!("{seconds}s") };
+        let cells = [
+            score.contender.to_string(),
+            score.tasks_waited.to_string(),
+            wait(score.wait_median_seconds),
+            wait(score.wait_p99_seconds),
+            wait(score.wait_max_seconds),
+            format!("{:.1}", score.instance_hours),
+            score.launches.to_string(),
+        ];
+        table.row(cells.into_iter().chain(score.cost.map(|cost| format!("{cost:.2}"))));
+    }
+    page.table(table);
+    page.gap();
+    page.styled(FAINT, "capacity-provider is a model of ECS managed scaling at that target, not a measurement.");
+    page.paragraph(&format!(
+        "No policy could use fewer than {:.1} instance hours, or {:.1} if no task is to wait.",
+        report.least_instance_hours, report.least_instance_hours_without_waiting
+    ));
+
+    let (shown, more) = report.too_large.split_at(report.too_large.len().min(MOST_TOO_LARGE_SHOWN));
+    let kind = |TooLarge { family, need, tasks }: &TooLarge| match family.as_str() {
+        "" => format!("{} of {need}", plural(*tasks, "task")),
+        family => format!("{} of {family} ({need})", plural(*tasks, "task")),
+    };
+    let more =
+        more.iter().map(|kind| kind.tasks).reduce(|a, b| a + b).map(|tasks| format!("{tasks} more; --json lists all"));
+    page.list("Left out, because no instance could hold them", shown.iter().map(kind).chain(more));
+    page.list("Notes on the trace", &report.notes);
+    page.gap();
+    page.styled(STRONG, &report.recommendation);
+}
+
+fn instance(text: &str) -> Result<Size, String> {
+    let size = Size::parse(text)?;
+    if size.cpu == 0 { Err("an instance needs some CPU; 1024 is one vCPU".into()) } else { Ok(size) }
+}
+
+fn price(text: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|price| (0.0..1e9).contains(price)).ok_or_else(|| "write a number such as 0.192".into())
+}
+
+/// Also keeps a slip of the arguments from overwriting the trace.
+fn svg_path(text: &str) -> Result<PathBuf, String> {
+    let is_svg = Path::new(text).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+    if is_svg { Ok(text.into()) } else { Err("the chart is SVG, so give a name that ends in .svg".into()) }
+}
