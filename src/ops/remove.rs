@@ -1,6 +1,5 @@
 //! Removes instances: look, mark, drain, look again, terminate. A later pass can take over after any of the writes.
 
-use std::slice::from_ref;
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -90,11 +89,11 @@ impl Actor<'_> {
         let records = collect::instances(session, &basis.cluster, removal.records.clone()).await?;
         let (mut tasks, mut partial) = (Vec::new(), false);
         for record in &records {
-            let (running, whole) =
-                collect::tasks_on(session, &basis.cluster, TaskFilter::RunningOn(&record.id)).await?;
-            partial |= !whole;
-            tasks.extend(running);
-            tasks.extend(collect::ending_on(session, &basis.cluster, from_ref(&record.id)).await?);
+            for filter in [TaskFilter::RunningOn(&record.id), TaskFilter::EndingOn(&record.id)] {
+                let (listed, whole) = collect::tasks_on(session, &basis.cluster, filter).await?;
+                partial |= !whole;
+                tasks.extend(listed);
+            }
         }
         let groups = try_join_all(basis.groups.iter().map(|group| collect::group(session, &group.name))).await?;
         Ok(Sight { records, tasks, partial, groups: groups.into_iter().flatten().collect(), now: self.engine.now() })

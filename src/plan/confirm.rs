@@ -29,7 +29,7 @@ pub struct Sight {
     pub records: Vec<Instance>,
     /// Running, stopping and lately stopped, on any of its records.
     pub tasks: Vec<Task>,
-    /// Some running task was listed but could not be described.
+    /// Some task was listed but could not be described.
     pub partial: bool,
     pub groups: Vec<Group>,
     pub now: Timestamp,
