@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::shrink::idle_since;
+use super::shrink::{idle_since, idle_version};
 use super::stance::Stance;
 use super::{Chores, Growth, Hold, Tags, flaps};
 use crate::model::Instance;
@@ -89,7 +89,9 @@ fn clock_change(workload: &Workload, stance: &Stance, host: &Host) -> Option<(St
     let wanted = match (host.standing, stored) {
         (Standing::Disconnected, Some(Clock::DisconnectedSince(_))) => stored,
         (Standing::Disconnected, _) => Some(Clock::DisconnectedSince(whole_seconds(workload.now()))),
-        (Standing::Usable, _) if stance.times_idleness() => idle_since(workload, host).map(Clock::IdleSince),
+        (Standing::Usable, _) if stance.times_idleness() => {
+            idle_since(workload, host).map(|since| Clock::IdleSince(since, Some(idle_version(host.instance))))
+        }
         // It may be gone by the time of the write, which would fail the whole batch.
         (Standing::OutOfService | Standing::Inactive, _) => stored,
         (Standing::Draining, _) if !host.busy => stored,

@@ -113,10 +113,13 @@ pub fn after_drain(basis: &Basis, group: &str, removal: &Removal, drained: Drain
     } else if let Some(hold) = planned_hold.or_else(|| Remains::of(group).must_keep(instance)) {
         return Step::CallOff(hold);
     }
-    // A list that lags could still show a daemon whose place a newcomer has taken. What is free would then differ.
     let lists_are_current = match drained {
-        Drained::JustNow { before, .. } => {
-            instance.task_count == 0 || (instance.task_count, instance.free) == (before.task_count, before.free)
+        Drained::JustNow { before, version } => {
+            // A list that lags could miss a stopping task, which the instance does not count. But its version rose.
+            let only_drained = version <= removal.idle_version.saturating_add(1);
+            // Or it could still show a daemon whose place a newcomer has taken. What is free would then differ.
+            let same_tasks = (instance.task_count, instance.free) == (before.task_count, before.free);
+            only_drained && (instance.task_count == 0 || same_tasks)
         }
         Drained::Earlier(_) => age >= LISTS_CAUGHT_UP,
     };

@@ -97,6 +97,9 @@ pub struct Removal {
     pub records: Vec<String>,
     #[serde(skip)]
     pub idle_since: Timestamp,
+    /// Its newest record's version when it was first seen idle.
+    #[serde(skip)]
+    pub idle_version: i64,
 }
 
 /// Keeping the stored state in step with the group.

@@ -46,7 +46,7 @@ pub fn idle_since(workload: &Workload, host: &Host) -> Option<Timestamp> {
         return None;
     }
     let mut since = match Clock::read(host.instance) {
-        Ok(Some(Clock::IdleSince(since))) => since,
+        Ok(Some(Clock::IdleSince(since, _))) => since,
         _ => whole_seconds(workload.now()),
     };
     let is_here = |id: &String| *id == host.instance.id || host.older.iter().any(|older| older.id == *id);
@@ -60,6 +60,19 @@ pub fn idle_since(workload: &Workload, host: &Host) -> Option<Timestamp> {
         since = since.max(whole_seconds(task.stopped_at?.checked_add(SignedDuration::from_millis(999)).ok()?));
     }
     Some(since)
+}
+
+/// The version that an idle instance had when its clock was started.
+pub fn idle_version(instance: &Instance) -> i64 {
+    match Clock::read(instance) {
+        Ok(Some(Clock::IdleSince(_, Some(version)))) => version,
+        _ => instance.version,
+    }
+}
+
+fn removal(host: &Host, idle_since: Timestamp) -> Removal {
+    let (ec2_id, idle_version) = (host.instance.ec2_id.clone(), idle_version(host.instance));
+    Removal { ec2_id, records: records(host), idle_since, idle_version }
 }
 
 pub fn shrink(workload: &Workload, board: &Board, stances: &mut [Stance]) {
@@ -110,7 +123,7 @@ pub fn shrink(workload: &Workload, board: &Board, stances: &mut [Stance]) {
                         stance.holds.add_for(ec2_id, Hold::Pace);
                     } else {
                         chosen += 1;
-                        stance.remove.push(Removal { ec2_id: ec2_id.clone(), records: records(host), idle_since });
+                        stance.remove.push(removal(host, idle_since));
                     }
                 }
             }
@@ -139,10 +152,7 @@ fn see_to_unusable(workload: &Workload, stance: &mut Stance, remains: &mut Remai
                     remains.take(ec2_id);
                     stance.removable += 1;
                 }
-                stance.marked.push((
-                    Removal { ec2_id: ec2_id.clone(), records: records(host), idle_since: mark.idle_since },
-                    reason,
-                ));
+                stance.marked.push((removal(host, mark.idle_since), reason));
             }
             Ok(Some(_)) if draining => stance.holds.add_for(ec2_id, Hold::DrainStranded),
             Err(_) if draining => stance.holds.add_for(ec2_id, Hold::UnreadableState),

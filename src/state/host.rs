@@ -8,7 +8,8 @@ use crate::model::Instance;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Clock {
-    IdleSince(Timestamp),
+    /// With the instance's `version` when it was first seen idle.
+    IdleSince(Timestamp, Option<i64>),
     DisconnectedSince(Timestamp),
 }
 
@@ -17,14 +18,15 @@ impl Clock {
 
     pub fn encode(self) -> String {
         match self {
-            Self::IdleSince(at) => Writer::new().time("idle", at).finish(),
+            Self::IdleSince(at, version) => Writer::new().time("idle", at).put_some("version", version).finish(),
             Self::DisconnectedSince(at) => Writer::new().time("down", at).finish(),
         }
     }
 
     pub fn read(instance: &Instance) -> Result<Option<Self>, Unreadable> {
-        read(instance, Self::ATTRIBUTE, |record| {
-            record.time("idle").map(Self::IdleSince).or_else(|_| record.time("down").map(Self::DisconnectedSince))
+        read(instance, Self::ATTRIBUTE, |record| match record.optional_time("idle")? {
+            Some(since) => Ok(Self::IdleSince(since, record.optional("version")?)),
+            None => record.time("down").map(Self::DisconnectedSince),
         })
     }
 }
