@@ -1,4 +1,4 @@
-//! Removes instances: look, mark, drain, look again, terminate. A later pass can take over after any of the writes.
+//! Removes instances: look, mark, drain, look again, claim, terminate. A later pass can take over after any write.
 
 use std::time::Duration;
 
@@ -9,10 +9,12 @@ use crate::aws::{Call, CallError, Session, TaskFilter, collect};
 use crate::model::Status;
 use crate::plan::confirm::{self, Drained, LONGEST_REMOVAL, Sight, Step};
 use crate::plan::{Hold, Removal};
-use crate::state::{Drain, whole_seconds};
+use crate::state::{Claim, Drain, whole_seconds};
 
 /// With less time than this, a drain would probably be left for the next pass to finish.
 const TIME_TO_REMOVE: Duration = Duration::from_secs(3);
+/// In milliseconds, before each read that looks for our claim.
+const CLAIM_PAUSES: [u64; 5] = [0, 100, 300, 1000, 3000];
 
 impl Actor<'_> {
     pub async fn shrink(&mut self) {
@@ -59,12 +61,13 @@ impl Actor<'_> {
 
     async fn finish(&mut self, session: Session<'_>, removal: &Removal, drained: Drained<'_>) -> Result<(), CallError> {
         let sight = self.look(session, removal).await?;
-        let (cloud, basis) = (session.cloud, &self.plan.basis);
-        let action = match confirm::after_drain(basis, &self.group.name, removal, drained, &sight) {
-            Step::Terminate => {
-                session.call(Call::TerminateInstanceInAutoScalingGroup, || cloud.terminate(&removal.ec2_id)).await?;
-                Action::Terminated
-            }
+        for claim in
+            sight.instance(removal).into_iter().flat_map(|instance| confirm::lapsed_claims(instance, sight.now))
+        {
+            self.delete(session, removal, &claim.attribute).await?;
+        }
+        let action = match confirm::after_drain(&self.plan.basis, &self.group.name, removal, drained, &sight) {
+            Step::Terminate => self.terminate(session, removal).await?,
             Step::Reactivate(hold) => {
                 // The fresh mark keeps the instance from being drained again while another pass may also reactivate it.
                 self.mark(session, removal, true).await?;
@@ -72,14 +75,50 @@ impl Actor<'_> {
                 Action::Reactivated(hold)
             }
             Step::CallOff(hold) => self.mark(session, removal, true).await.map(|()| Action::CalledOff(hold))?,
-            Step::ClearMark => {
-                let delete = || cloud.delete_attribute(&basis.cluster, Drain::ATTRIBUTE, &removal.records[..1]);
-                session.call(Call::DeleteAttributes, delete).await.map(|()| Action::ClearedMark)?
-            }
+            Step::ClearMark => self.delete(session, removal, Drain::ATTRIBUTE).await.map(|()| Action::ClearedMark)?,
             Step::Leave(hold) => Action::Held(hold),
         };
         self.note(Some(&removal.ec2_id), action);
         Ok(())
+    }
+
+    async fn terminate(&self, session: Session<'_>, removal: &Removal) -> Result<Action, CallError> {
+        let claim = Claim::new(fastrand::u64(..), self.engine.now());
+        self.put(session, removal, &claim.attribute, claim.encode()).await?;
+        let hold = match self.is_sole_claim(session, removal, &claim).await? {
+            Some(true) => {
+                let terminate = || session.cloud.terminate(&removal.ec2_id);
+                return session
+                    .call(Call::TerminateInstanceInAutoScalingGroup, terminate)
+                    .await
+                    .map(|()| Action::Terminated);
+            }
+            Some(false) => Hold::Claimed,
+            None => Hold::Unconfirmed,
+        };
+        self.delete(session, removal, &claim.attribute).await.map(|()| Action::Held(hold))
+    }
+
+    /// Reads until the claim shows, since a read can lag behind a write.
+    async fn is_sole_claim(
+        &self,
+        session: Session<'_>,
+        removal: &Removal,
+        claim: &Claim,
+    ) -> Result<Option<bool>, CallError> {
+        for pause in CLAIM_PAUSES.map(Duration::from_millis) {
+            if pause >= session.time_left() {
+                break;
+            } else if !pause.is_zero() {
+                tokio::time::sleep(pause).await;
+            }
+            let records = collect::instances(session, &self.plan.basis.cluster, removal.records[..1].to_vec()).await?;
+            let verdict = records.first().and_then(|record| confirm::is_sole_claim(claim, record, self.engine.now()));
+            if verdict.is_some() {
+                return Ok(verdict);
+            }
+        }
+        Ok(None)
     }
 
     /// In this order a task cannot hide between the reads: it goes from running to ending, never back.
@@ -101,12 +140,17 @@ impl Actor<'_> {
 
     async fn mark(&self, session: Session<'_>, removal: &Removal, undo: bool) -> Result<(), CallError> {
         let mark = Drain { at: whole_seconds(self.engine.now()), idle_since: removal.idle_since, undo };
-        let values = [(removal.records[0].clone(), mark.encode())];
-        session
-            .call(Call::PutAttributes, || {
-                session.cloud.put_attribute(&self.plan.basis.cluster, Drain::ATTRIBUTE, &values)
-            })
-            .await
+        self.put(session, removal, Drain::ATTRIBUTE, mark.encode()).await
+    }
+
+    async fn put(&self, session: Session<'_>, removal: &Removal, name: &str, value: String) -> Result<(), CallError> {
+        let values = [(removal.records[0].clone(), value)];
+        session.call(Call::PutAttributes, || session.cloud.put_attribute(&self.plan.basis.cluster, name, &values)).await
+    }
+
+    async fn delete(&self, session: Session<'_>, removal: &Removal, name: &str) -> Result<(), CallError> {
+        let delete = || session.cloud.delete_attribute(&self.plan.basis.cluster, name, &removal.records[..1]);
+        session.call(Call::DeleteAttributes, delete).await
     }
 
     async fn set_status(&self, session: Session<'_>, removal: &Removal, status: Status) -> Result<i64, CallError> {

@@ -4,6 +4,10 @@
 //! reactivate an instance that another could be about to terminate. There are two safe ways back. Either a task has
 //! slipped in, which every pass can see, even after it has stopped. Or the mark says `undo`, and has for longer than
 //! any pass holds on to a read.
+//!
+//! Two passes must not both terminate it either: the second call could lower desired capacity again, and the
+//! termination policy would then take a busy instance. So a pass writes a claim, and goes on only if a read shows that
+//! claim and no other. Of any two, the one that wrote later sees both.
 
 use std::time::Duration;
 
@@ -14,7 +18,7 @@ use super::stance::hands_off;
 use super::{Basis, Hold, Removal};
 use crate::model::{Group, Instance, Status, Task};
 use crate::settings::tags::STATE_PREFIX;
-use crate::state::{Drain, GroupState, Reservation};
+use crate::state::{Claim, Drain, GroupState, Reservation};
 
 /// The longest that one removal may take, from its first read to its last write.
 pub const LONGEST_REMOVAL: Duration = Duration::from_secs(45);
@@ -124,10 +128,26 @@ pub fn after_drain(basis: &Basis, group: &str, removal: &Removal, drained: Drain
         Drained::Earlier(_) => age >= LISTS_CAUGHT_UP,
     };
     match lists_are_current && sight.accounts_for_all(basis, instance) {
+        true if Claim::all_on(instance).any(|claim| is_live(&claim, sight.now)) => Step::Leave(Hold::Claimed),
         true => Step::Terminate,
         false if age > LEASE => Step::CallOff(Hold::Unconfirmed),
         false => Step::Leave(Hold::Unconfirmed),
     }
+}
+
+/// Whether the pass that wrote `own` is the one to terminate. Nothing if the read is too old to tell.
+pub fn is_sole_claim(own: &Claim, instance: &Instance, now: Timestamp) -> Option<bool> {
+    let is_rival = |claim: Claim| claim.attribute != own.attribute && is_live(&claim, now);
+    instance.has(&own.attribute).then(|| !Claim::all_on(instance).any(is_rival))
+}
+
+/// The claims that passes left behind, because they died or their call failed.
+pub fn lapsed_claims(instance: &Instance, now: Timestamp) -> impl Iterator<Item = Claim> {
+    Claim::all_on(instance).filter(move |claim| !is_live(claim, now))
+}
+
+fn is_live(claim: &Claim, now: Timestamp) -> bool {
+    claim.at.is_none_or(|at| now.duration_since(at) <= LEASE)
 }
 
 impl Sight {

@@ -104,6 +104,8 @@ pub enum Hold {
     Unconfirmed,
     #[error("a drain was begun or called off a moment ago; a later pass sees to it")]
     Settling,
+    #[error("another pass has set out to terminate it")]
+    Claimed,
     #[error("its removal was called off")]
     CalledOff,
     #[error("too little time is left in this pass")]

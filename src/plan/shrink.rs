@@ -17,6 +17,8 @@ use crate::state::{Clock, Drain, whole_seconds};
 use crate::workload::{Host, Standing, Workload};
 
 const KEEP: &str = "aot_keep";
+/// The clock, the mark and a claim.
+const OUR_ATTRIBUTES: usize = 3;
 /// In one pass over one cluster. Each removal takes a dozen calls, one after another.
 const MOST_REMOVALS: usize = 20;
 /// Idle instances that one pass asks for stopping tasks. Any other is asked before it is touched.
@@ -179,7 +181,7 @@ fn eligible(
         (mark.is_err() || Clock::read(instance).is_err(), Hold::UnreadableState),
         (stance.keeps_state && mark != Ok(None), Hold::Settling),
         (slot.used, Hold::Needed),
-        (!has_room_for_attributes(instance, 2), Hold::NoRoomForAttribute),
+        (!has_room_for_attributes(instance, OUR_ATTRIBUTES), Hold::NoRoomForAttribute),
         (too_soon(since), Hold::NotIdleLongEnough),
         (stance.add + stance.short > 0 || stance.supply.launches.grew.is_some_and(too_soon), Hold::GrewLately),
     ];

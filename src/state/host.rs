@@ -1,5 +1,5 @@
-//! The state in a container instance's attributes. There are two, so that writing a clock can never wipe out the
-//! mark of a drain.
+//! The state in a container instance's attributes. Each thing has its own, so that writing a clock can never wipe
+//! out the mark of a drain.
 
 use jiff::Timestamp;
 
@@ -52,6 +52,34 @@ impl Drain {
     pub fn read(instance: &Instance) -> Result<Option<Self>, Unreadable> {
         read(instance, Self::ATTRIBUTE, |record| {
             Ok(Self { at: record.time("at")?, idle_since: record.time("idle")?, undo: record.required("undo")? })
+        })
+    }
+}
+
+/// One pass's notice that it is about to terminate the instance. Each has a name of its own, so none hides another.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    pub attribute: String,
+    /// Nothing if it cannot be read.
+    pub at: Option<Timestamp>,
+}
+
+impl Claim {
+    const PREFIX: &str = "aot_state_claim_";
+
+    pub fn new(nonce: u64, at: Timestamp) -> Self {
+        Self { attribute: format!("{}{nonce:016x}", Self::PREFIX), at: Some(at) }
+    }
+
+    pub fn encode(&self) -> String {
+        Writer::new().time("at", self.at).finish()
+    }
+
+    pub fn all_on(instance: &Instance) -> impl Iterator<Item = Self> {
+        let names = instance.custom_attributes().map(|(name, _)| name).filter(|name| name.starts_with(Self::PREFIX));
+        names.map(|name| Self {
+            attribute: name.to_owned(),
+            at: read(instance, name, |record| record.time("at")).ok().flatten(),
         })
     }
 }

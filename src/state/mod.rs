@@ -10,7 +10,7 @@ mod reservation;
 mod tests;
 
 pub use group::{FlapRecord, GroupState, Launches};
-pub use host::{Clock, Drain};
+pub use host::{Claim, Clock, Drain};
 pub use record::{Unreadable, whole_seconds};
 pub use remembered::Remembered;
 pub use reservation::Reservation;
