@@ -15,6 +15,8 @@ use crate::workload::{Host, KindId, ShapeId, Standing, Workload};
 const BRIEF_DISCONNECT: SignedDuration = SignedDuration::from_mins(5);
 /// A task that began this soon after its instance registered began with it.
 const AT_BOOT: SignedDuration = SignedDuration::from_mins(5);
+/// Enough for the launches, the flaps, and a remembered instance with several custom attributes.
+const TAGS_TO_LEARN: usize = 6;
 
 pub struct Slot {
     pub kind: KindId,
@@ -45,7 +47,8 @@ impl<'a> Board<'a> {
         let gauge = Gauge::new(workload, workload.counted().collect());
         let started_at_boot: Vec<_> =
             gauge.shapes.iter().copied().filter(|&shape| starts_at_boot(workload, shape)).collect();
-        let headroom = |&shape: &ShapeId| if started_at_boot.contains(&shape) { 0 } else { headroom(workload, shape) };
+        let headroom =
+            |&shape: &ShapeId| if started_at_boot.contains(&shape) { 0 } else { headroom(workload, stances, shape) };
         let in_zones = |stance: &Stance| {
             let zones = workload.offers[stance.at].zones.iter();
             zones.map(|(zone, _)| stance.group.serving().filter(|member| member.zone == *zone).count() as u32).collect()
@@ -123,12 +126,16 @@ fn fill_emptiest(counts: &mut [u32]) -> usize {
     zone
 }
 
-/// The largest among the groups that can run the shape, or among all if no new instance is known.
-fn headroom(workload: &Workload, shape: ShapeId) -> u64 {
-    let groups = || workload.offers.iter().zip(&workload.settings.groups);
-    let able =
-        groups().filter(|(offer, _)| workload.offer_may_run(offer, shape)).map(|(_, settings)| settings.headroom);
-    able.max().or(groups().map(|(_, settings)| settings.headroom).max()).unwrap_or(0).into()
+/// The largest among the groups that can run the shape or have yet to show whether they can, or else among all.
+fn headroom(workload: &Workload, stances: &[Stance], shape: ShapeId) -> u64 {
+    let is_able = |stance: &&Stance| {
+        let offer = &workload.offers[stance.at];
+        // What could not be remembered would be learnt again and again.
+        let can_learn = stance.may_grow && stance.cannot_buy(1).is_none() && stance.group.free_tags() >= TAGS_TO_LEARN;
+        workload.offer_may_run(offer, shape) || offer.zones.is_empty() && can_learn
+    };
+    let asked = |stance: &Stance| stance.settings.headroom;
+    stances.iter().filter(is_able).map(asked).max().or(stances.iter().map(asked).max()).unwrap_or(0).into()
 }
 
 /// A host whose absence cannot be timed is not waited for, or it would be for ever.
