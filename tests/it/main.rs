@@ -5,6 +5,8 @@ mod count;
 mod faults;
 mod harness;
 mod lambda;
+mod scaling;
 mod simulate;
 mod standin;
 mod standin_contract;
+mod world;

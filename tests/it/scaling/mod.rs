@@ -1,0 +1,11 @@
+//! Scaling as a closed loop against the stand-in: the worked cases, then each rule and guard.
+
+mod cases;
+mod choosing;
+mod cleanup;
+mod growing;
+mod removing;
+mod reporting;
+mod reservations;
+mod rig;
+mod switches;
