@@ -7,6 +7,7 @@ mod harness;
 mod lambda;
 mod scaling;
 mod simulate;
+mod simulation;
 mod standin;
 mod standin_contract;
 mod world;

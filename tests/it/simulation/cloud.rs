@@ -1,0 +1,286 @@
+//! One process's connection to the account in memory, with all that can go wrong on it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use ecs_headroom::aws::{self, Answer, Cloud, LaunchOutcome, Page};
+use ecs_headroom::model;
+use jiff::Timestamp;
+use tokio::sync::Notify;
+
+use super::records::{self, page, short};
+use super::referee::{Attempt, Seen};
+use super::scenario::{chance, pick};
+use super::sim::Sim;
+use crate::standin::*;
+
+/// When the process dies. Each call has two moments: before it takes effect, and after.
+#[derive(Clone, Copy, Debug)]
+pub struct Doom {
+    pub moments: u32,
+    pub only_writes: bool,
+}
+
+pub struct Connection {
+    pub name: char,
+    pub seen: RefCell<Seen>,
+    pub doom: Cell<Option<Doom>>,
+    /// Whoever runs the invocation drops it then.
+    pub died: Notify,
+    sim: Rc<RefCell<Sim>>,
+}
+
+impl Connection {
+    pub fn new(name: char, sim: Rc<RefCell<Sim>>) -> Self {
+        Self { name, seen: RefCell::default(), doom: Cell::new(None), died: Notify::new(), sim }
+    }
+
+    /// The way to AWS or back: the process may die, other invocations get their turn, and the message may be lost.
+    async fn travel(&self, is_write: bool, loss: &[Refusal]) -> Answer<()> {
+        if let Some(doom) = self.doom.get().filter(|doom| is_write || !doom.only_writes) {
+            if doom.moments == 0 {
+                self.died.notify_one();
+                std::future::pending::<()>().await;
+            }
+            self.doom.set(Some(Doom { moments: doom.moments - 1, ..doom }));
+        }
+        let (delay, lost) = {
+            let Sim { rng, weather, crowded, .. } = &mut *self.sim.borrow_mut();
+            let delay = (*crowded && rng.bool()).then(|| pick(rng, [10, 30, 30, 100, 100, 300, 3000]));
+            (delay.map(|most| rng.u64(1..=most)), chance(rng, weather.refusals).then(|| rng.choice(loss)).flatten())
+        };
+        if let Some(delay) = delay {
+            tokio::time::sleep(Duration::from_millis(delay)).await;
+        }
+        lost.map_or(Ok(()), |refusal| Err(records::fault(refusal.clone())))
+    }
+
+    async fn read<T>(&self, op: Op, answer: impl FnOnce(&Account, &mut Seen) -> Result<T, Refusal>) -> Answer<T> {
+        self.travel(false, &[Refusal::Throttled, Refusal::ServerError]).await?;
+        let (sim, seen) = (&mut *self.sim.borrow_mut(), &mut *self.seen.borrow_mut());
+        sim.race(seen.has_published, None);
+        let past = sim.stale_view();
+        if seen.has_published || past.is_some() {
+            sim.note(|| format!("{}: {op:?}{}", self.name, if past.is_some() { " (stale)" } else { "" }));
+        }
+        answer(past.as_deref().unwrap_or(&sim.account), seen).map_err(records::fault)
+    }
+
+    async fn write<T>(
+        &self,
+        attempt: Attempt<'_>,
+        apply: impl FnOnce(&mut Account) -> Result<T, Refusal>,
+    ) -> Answer<T> {
+        if let Err(fault) = self.travel(true, &[Refusal::Throttled, Refusal::ServerError]).await {
+            let sim = &mut *self.sim.borrow_mut();
+            sim.note(|| format!("{}: {attempt:?} did not arrive", self.name));
+            sim.referee.judge_intent(&mut self.seen.borrow_mut(), &attempt);
+            return Err(fault);
+        }
+        let answer = {
+            let (sim, seen) = (&mut *self.sim.borrow_mut(), &mut *self.seen.borrow_mut());
+            sim.race(true, Some(&attempt));
+            sim.note(|| format!("{}: {attempt:?}", self.name));
+            sim.referee.judge_intent(seen, &attempt);
+            sim.referee.judge_effect(&sim.account, seen, &attempt);
+            sim.keep_view();
+            let answer = apply(&mut sim.account);
+            sim.maybe_react();
+            answer
+        };
+        self.travel(true, &[Refusal::ServerError]).await?;
+        answer.map_err(records::fault)
+    }
+}
+
+fn from(token: &Option<String>) -> PageRequest<'_> {
+    PageRequest { token: token.as_deref(), max: None }
+}
+
+fn ids<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<Id> {
+    names.into_iter().filter_map(|name| id_in(name)).collect()
+}
+
+#[async_trait(?Send)]
+impl Cloud for Connection {
+    async fn groups(&self, filter: aws::GroupFilter<'_>, token: Option<String>) -> Answer<Page<model::Group>> {
+        let (names, filters) = match filter {
+            aws::GroupFilter::Tagged => (vec![], vec![GroupFilter::TagKey(vec!["aot_schedulable"])]),
+            aws::GroupFilter::Named(name) => (vec![name], vec![]),
+        };
+        self.read(Op::DescribeAutoScalingGroups, |account, seen| {
+            let found = account.describe_auto_scaling_groups(&names, &filters, from(&token))?;
+            found.items.iter().for_each(|group| seen.group(group));
+            Ok(page(found, |group| Some(records::group(group))))
+        })
+        .await
+    }
+
+    async fn group_instances(&self, ids: &[String], token: Option<String>) -> Answer<Page<(String, model::Outsider)>> {
+        let ids: Vec<_> = ids.iter().map(String::as_str).collect();
+        self.read(Op::DescribeAutoScalingInstances, |account, _| {
+            let found = account.describe_auto_scaling_instances(&ids, from(&token))?;
+            Ok(page(found, |(group, member)| records::outsider(&group.name, member)))
+        })
+        .await
+    }
+
+    async fn warm_pool(&self, group: &str, token: Option<String>) -> Answer<Page<(String, model::Outsider)>> {
+        self.read(Op::DescribeWarmPool, |account, _| {
+            Ok(page(account.describe_warm_pool(group, from(&token))?, |member| records::outsider(group, member)))
+        })
+        .await
+    }
+
+    async fn policies(&self, group: &str, token: Option<String>) -> Answer<Page<String>> {
+        self.read(Op::DescribePolicies, |account, _| {
+            Ok(page(account.describe_policies(Some(group), from(&token))?, |(_, name, on)| on.then(|| name.into())))
+        })
+        .await
+    }
+
+    async fn launches(&self, group: &str, token: Option<String>) -> Answer<Page<LaunchOutcome>> {
+        self.read(Op::DescribeScalingActivities, |account, _| {
+            Ok(page(account.describe_scaling_activities(group, from(&token))?, records::launch))
+        })
+        .await
+    }
+
+    async fn refreshes(&self, group: &str, token: Option<String>) -> Answer<Page<bool>> {
+        self.read(Op::DescribeInstanceRefreshes, |account, _| {
+            Ok(page(account.describe_instance_refreshes(group, from(&token))?, |status| Some(status == "InProgress")))
+        })
+        .await
+    }
+
+    async fn set_desired(&self, group: &str, desired: u32) -> Answer<()> {
+        self.write(Attempt::Resize { group, desired }, |account| account.set_desired_capacity(group, desired)).await
+    }
+
+    async fn terminate(&self, ec2_id: &str) -> Answer<()> {
+        self.write(Attempt::Terminate(ec2_id), |account| account.terminate_instance_in_auto_scaling_group(ec2_id, true))
+            .await
+    }
+
+    async fn put_tags(&self, group: &str, tags: &[(String, String)]) -> Answer<()> {
+        let tag = |value: &String| Tag { value: value.clone(), propagate: false };
+        let written: Vec<_> = tags.iter().map(|(key, value)| (key.as_str(), tag(value))).collect();
+        self.write(Attempt::PutTags { group, tags }, |account| account.create_or_update_tags(group, &written)).await
+    }
+
+    async fn delete_tags(&self, group: &str, keys: &[String]) -> Answer<()> {
+        let names: Vec<_> = keys.iter().map(String::as_str).collect();
+        self.write(Attempt::DeleteTags { group, keys }, |account| account.delete_tags(group, &names)).await
+    }
+
+    async fn list_clusters(&self, token: Option<String>) -> Answer<Page<String>> {
+        self.read(Op::ListClusters, |account, _| Ok(page(account.list_clusters(from(&token))?, short))).await
+    }
+
+    async fn list_instances(&self, cluster: &str, token: Option<String>) -> Answer<Page<String>> {
+        self.read(Op::ListContainerInstances, |account, _| {
+            Ok(page(account.list_container_instances(cluster, None, from(&token))?, short))
+        })
+        .await
+    }
+
+    async fn instances(&self, cluster: &str, ids: &[String]) -> Answer<Vec<model::Instance>> {
+        self.read(Op::DescribeContainerInstances, |account, seen| {
+            let found = account.describe_container_instances(cluster, ids)?.items;
+            found.iter().for_each(|view| seen.instance(&account.clusters[PROD], view.instance));
+            Ok(found.into_iter().map(records::instance).collect())
+        })
+        .await
+    }
+
+    async fn list_tasks(
+        &self,
+        cluster: &str,
+        which: aws::TaskFilter<'_>,
+        token: Option<String>,
+    ) -> Answer<Page<String>> {
+        let (instance, desired_status) = match which {
+            aws::TaskFilter::Running => (None, None),
+            aws::TaskFilter::RunningOn(instance) => (Some(instance), None),
+            aws::TaskFilter::EndingOn(instance) => (Some(instance), Some("STOPPED")),
+        };
+        let filter = TaskFilter { instance, desired_status, ..TaskFilter::default() };
+        self.read(Op::ListTasks, |account, _| Ok(page(account.list_tasks(cluster, filter, from(&token))?, short))).await
+    }
+
+    async fn tasks(&self, cluster: &str, ids: &[String]) -> Answer<Vec<model::Task>> {
+        self.read(Op::DescribeTasks, |account, _| {
+            Ok(account.describe_tasks(cluster, ids)?.items.into_iter().map(records::task).collect())
+        })
+        .await
+    }
+
+    async fn list_services(&self, cluster: &str, token: Option<String>) -> Answer<Page<String>> {
+        self.read(Op::ListServices, |account, _| Ok(page(account.list_services(cluster, None, from(&token))?, short)))
+            .await
+    }
+
+    async fn services(&self, cluster: &str, names: &[String]) -> Answer<Vec<model::Service>> {
+        self.read(Op::DescribeServices, |account, _| {
+            let found = account.describe_services(cluster, names)?.items;
+            Ok(found.iter().map(|view| records::service(view.service)).collect())
+        })
+        .await
+    }
+
+    async fn definition(&self, name: &str) -> Answer<model::Definition> {
+        self.read(Op::DescribeTaskDefinition, |account, _| {
+            Ok(records::definition(account.describe_task_definition(name)?))
+        })
+        .await
+    }
+
+    async fn providers(&self, token: Option<String>) -> Answer<Page<aws::Provider>> {
+        self.read(Op::DescribeCapacityProviders, |account, _| {
+            Ok(page(account.describe_capacity_providers(&[], from(&token))?, records::provider))
+        })
+        .await
+    }
+
+    async fn set_status(&self, cluster: &str, instance: &str, status: model::Status) -> Answer<i64> {
+        let id = id_in(instance).expect("an instance's id");
+        let (attempt, status) = match status {
+            model::Status::Draining => (Attempt::Drain(id), "DRAINING"),
+            _ => (Attempt::Activate(id), "ACTIVE"),
+        };
+        self.write(attempt, |account| {
+            let changed = account.update_container_instances_state(cluster, &[instance], status)?.items;
+            changed.first().map(|view| view.instance.version as i64).ok_or(Refusal::TargetNotFound)
+        })
+        .await
+    }
+
+    async fn put_attribute(&self, cluster: &str, name: &str, values: &[(String, String)]) -> Answer<()> {
+        let attributes: Vec<_> = values.iter().map(|(id, value)| (id.as_str(), name, Some(value.as_str()))).collect();
+        let on = ids(values.iter().map(|(id, _)| id));
+        let attempt = Attempt::Attribute { name, value: values.first().map(|(_, value)| value.as_str()), on };
+        self.write(attempt, |account| account.put_attributes(cluster, &attributes)).await
+    }
+
+    async fn delete_attribute(&self, cluster: &str, name: &str, instances: &[String]) -> Answer<()> {
+        let attributes: Vec<_> = instances.iter().map(|id| (id.as_str(), name)).collect();
+        let attempt = Attempt::Attribute { name, value: None, on: ids(instances) };
+        self.write(attempt, |account| account.delete_attributes(cluster, &attributes)).await
+    }
+
+    async fn put_metrics(&self, _: &str, _: Timestamp, _: &[aws::Datum]) -> Answer<()> {
+        self.seen.borrow_mut().publish();
+        self.read(Op::PutMetricData, |_, _| Ok(())).await
+    }
+
+    async fn metric_data(
+        &self,
+        _: &[aws::MetricQuery],
+        _: (Timestamp, Timestamp),
+        _: Option<String>,
+    ) -> Answer<Page<aws::MetricPoints>> {
+        Err(records::fault(Refusal::Denied))
+    }
+}

@@ -1,0 +1,74 @@
+//! The real collecting, planning and acting code against random accounts in memory, while things go wrong.
+//!
+//! - `scenario`: a seed's groups, workload and rates of faults.
+//! - `cloud`, `records`: the connection, with crashes, delays, lost messages and stale reads.
+//! - `sim`: what else happens in the account, between passes and between any two calls.
+//! - `referee`, `settled`: what must hold at every write, and in the end.
+//!
+//! `SEEDS=17 cargo test --test it -- --ignored soak --nocapture` tells the story of one seed; `SEEDS=0..5000` runs
+//! a range.
+
+mod cloud;
+mod records;
+mod referee;
+mod run;
+mod scenario;
+mod settled;
+mod sim;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use referee::{OVERWRITTEN, REPLACED, Tally};
+
+/// Runs every seed, and then fails if any broke a rule.
+fn simulate(seeds: Range<u64>) -> Tally {
+    let (mut tally, mut broken) = (Tally::new(), BTreeMap::<_, Vec<u64>>::new());
+    for seed in seeds {
+        let Ok((referee, _)) = std::panic::catch_unwind(|| run::run(seed, false)) else {
+            broken.entry("nothing panics").or_default().push(seed);
+            continue;
+        };
+        referee.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+        if let Some((rule, _)) = referee.broken.first() {
+            broken.entry(rule).or_default().push(seed);
+        }
+    }
+    tally.iter().for_each(|(what, count)| println!("{count:>10}  {what}"));
+    let line = |(rule, seeds): (&&str, &Vec<u64>)| {
+        format!("\n  {rule}: broken by {} seeds, first {:?}", seeds.len(), &seeds[..seeds.len().min(8)])
+    };
+    let lines: String = broken.iter().map(line).collect();
+    assert!(broken.is_empty(), "{lines}\nfor a seed's story: SEEDS=<seed> make soak");
+    tally
+}
+
+#[test]
+fn scaling_is_safe_in_bad_weather_and_settles_afterwards() {
+    let tally = simulate(0..400);
+    // A run in which nothing dangerous happened would prove nothing.
+    for what in ["resizes", "drains", "terminations", "reactivations", "crashes", REPLACED, OVERWRITTEN] {
+        assert!(tally.get(what).is_some_and(|&count| count >= 3), "too few: {what}");
+    }
+}
+
+#[test]
+fn a_seed_tells_the_same_story_each_time() {
+    for seed in 0..10 {
+        assert_eq!(run::run(seed, true).1, run::run(seed, true).1, "seed {seed}");
+    }
+}
+
+#[test]
+#[ignore = "takes minutes: run it with `make soak`"]
+fn soak() {
+    let seeds = std::env::var("SEEDS").unwrap_or("0..100000".into());
+    let number = |text: &str| text.parse::<u64>().expect("SEEDS is a seed, such as 17, or a range, such as 0..5000");
+    if let Some((first, end)) = seeds.split_once("..") {
+        simulate(number(first)..number(end));
+    } else {
+        let (referee, story) = run::run(number(&seeds), true);
+        println!("{}", story.join("\n"));
+        assert_eq!(referee.broken, []);
+    }
+}

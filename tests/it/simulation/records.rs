@@ -1,0 +1,159 @@
+//! The account's data as the product's records, as the SDK layer would read them off the wire.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use ecs_headroom::aws::{self, FaultKind, LaunchOutcome};
+use ecs_headroom::model;
+
+use crate::standin::*;
+
+pub fn page<T, U>(page: Page<T>, convert: impl FnMut(T) -> Option<U>) -> aws::Page<U> {
+    aws::Page { items: page.items.into_iter().filter_map(convert).collect(), next: page.next }
+}
+
+pub fn short(arn: String) -> Option<String> {
+    Some(name_in(&arn).to_owned())
+}
+
+pub fn fault(refusal: Refusal) -> aws::Fault {
+    let kind = match refusal {
+        Refusal::Throttled => FaultKind::Throttled,
+        Refusal::ServerError => FaultKind::Transient,
+        Refusal::ClusterNotFound => FaultKind::UnknownCluster,
+        Refusal::DefinitionNotFound => FaultKind::UnknownDefinition,
+        _ => FaultKind::Refused,
+    };
+    aws::Fault::new(kind, format!("{refusal:?}"))
+}
+
+pub fn group(group: &Group) -> model::Group {
+    let ours = group.tags.iter().filter(|(key, _)| key.starts_with("aot_") || *key == "cluster_name");
+    let tags: BTreeMap<_, _> = ours.map(|(key, tag)| (key.clone(), tag.value.clone())).collect();
+    let member = |member: &Member| model::Member {
+        id: member.ec2_id.clone(),
+        zone: member.zone.clone(),
+        lifecycle: model::Lifecycle(member.state.into()),
+        protected: member.protected,
+    };
+    model::Group {
+        name: group.name.clone(),
+        other_tags: group.tags.len() - tags.len(),
+        tags,
+        min: group.min,
+        max: group.max,
+        desired: group.desired,
+        zones: group.zones.clone(),
+        members: group.members.iter().map(member).collect(),
+        template: group.template_version.clone(),
+        suspended: group.suspended.iter().map(|&process| process.into()).collect(),
+        protects_new: group.protects_new_instances,
+        ..model::Group::default()
+    }
+}
+
+pub fn outsider(group: &str, member: &Member) -> Option<(String, model::Outsider)> {
+    let outsider = model::Outsider { group: group.into(), lifecycle: model::Lifecycle(member.state.into()) };
+    Some((member.ec2_id.clone(), outsider))
+}
+
+pub fn launch(activity: &Activity) -> Option<LaunchOutcome> {
+    match activity.status {
+        "Successful" => Some(LaunchOutcome::Launched),
+        "Failed" => {
+            let message = activity.message.clone().unwrap_or_default();
+            Some(LaunchOutcome::Failed(model::LaunchFailure { at: activity.started_at, message }))
+        }
+        _ => None,
+    }
+}
+
+pub fn provider(provider: &Provider) -> Option<aws::Provider> {
+    let group = name_in(provider.group.as_ref()?).into();
+    Some(aws::Provider { name: provider.name.clone(), group, managed_scaling: provider.managed_scaling })
+}
+
+fn port((protocol, number): (Protocol, u16)) -> model::Port {
+    model::Port(number, if protocol == Protocol::Udp { model::Protocol::Udp } else { model::Protocol::Tcp })
+}
+
+pub fn instance(InstanceView { instance, load }: InstanceView) -> model::Instance {
+    static SHARED: LazyLock<Arc<BTreeSet<String>>> = LazyLock::new(|| Arc::new(web().requires.into_iter().collect()));
+    let registered =
+        model::Resources { cpu: instance.host.cpu, memory: instance.host.memory, gpus: instance.host.gpus };
+    let agent_ports = Instance::AGENT_PORTS.map(|number| port((Protocol::Tcp, number)));
+    model::Instance {
+        id: name_in(&instance.arn).into(),
+        ec2_id: instance.ec2_id.clone(),
+        status: if instance.status == "ACTIVE" { model::Status::Active } else { model::Status::Draining },
+        connected: instance.connected,
+        version: instance.version as i64,
+        registered_at: instance.registered_at,
+        agent_version: None,
+        provider: instance.provider.clone(),
+        registered,
+        free: registered.minus(model::Resources { cpu: load.cpu, memory: load.memory, gpus: load.gpus }),
+        agent_ports: agent_ports.into(),
+        ports: agent_ports.into_iter().chain(load.ports.into_iter().map(port)).collect(),
+        task_count: load.running + load.pending,
+        attributes: instance.attributes().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect(),
+        capabilities: SHARED.clone(),
+    }
+}
+
+fn revision(definition: &Definition) -> String {
+    format!("{}:{}", definition.family, definition.revision)
+}
+
+fn sizes(definition: &Definition) -> model::Sizes {
+    let gpus = Some(definition.reserved_gpus(0)).filter(|&count| count > 0).map(model::Gpus::Count);
+    let container = model::ContainerSize { name: "c0".into(), gpus, ..model::ContainerSize::default() };
+    model::Sizes { cpu: definition.cpu, memory: definition.memory, containers: vec![container] }
+}
+
+pub fn task(task: &Task) -> model::Task {
+    model::Task {
+        id: name_in(&task.arn).into(),
+        definition: revision(&task.definition),
+        group: task.group.clone(),
+        instance: task.instance.map(hex_id),
+        launch: model::Launch::Ec2,
+        provider: task.provider.clone(),
+        started_by: task.started_by.clone(),
+        created_at: task.created_at,
+        ending: !task.is_wanted(),
+        stopped_at: task.stopped_at,
+        sizes: sizes(&task.definition),
+    }
+}
+
+pub fn definition(definition: &Definition) -> model::Definition {
+    model::Definition {
+        name: revision(definition),
+        sizes: sizes(definition),
+        interface: definition.takes_interface(),
+        ports: definition.static_ports().map(port).collect(),
+        constraints: definition.rules.iter().map(Rule::to_string).collect(),
+        requires: definition.requires.iter().map(|name| (name.clone(), None)).collect(),
+        ..model::Definition::default()
+    }
+}
+
+pub fn service(service: &Service) -> model::Service {
+    let share =
+        |share: &Share| model::ProviderShare { name: share.provider.clone(), base: share.base, weight: share.weight };
+    let rollout = model::Rollout {
+        definition: revision(&service.sets[0].definition),
+        desired: service.desired,
+        providers: service.strategy.iter().map(share).collect(),
+        ..model::Rollout::default()
+    };
+    model::Service {
+        name: service.name.clone(),
+        daemon: service.daemon,
+        distinct_instance: service.distinct,
+        constraints: service.rules.iter().map(Rule::to_string).collect(),
+        rollouts: vec![rollout],
+        rolling: false,
+    }
+}

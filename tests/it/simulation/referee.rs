@@ -1,0 +1,255 @@
+//! Judges each write twice: against what that invocation had read, and against the truth as the write arrives.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::standin::*;
+use crate::world::{Harm, is_daemon, is_serving, work_on, zone_sizes};
+
+#[derive(Debug)]
+pub enum Attempt<'a> {
+    Resize { group: &'a str, desired: u32 },
+    Terminate(&'a str),
+    Drain(Id),
+    Activate(Id),
+    PutTags { group: &'a str, tags: &'a [(String, String)] },
+    DeleteTags { group: &'a str, keys: &'a [String] },
+    Attribute { name: &'a str, value: Option<&'a str>, on: Vec<Id> },
+}
+
+/// What one invocation has been told.
+#[derive(Default)]
+pub struct Seen {
+    pub has_published: bool,
+    groups: BTreeMap<String, GroupLook>,
+    /// The work on each instance, if it was read after the count was published.
+    instances: BTreeMap<Id, Vec<Id>>,
+    terminated: BTreeSet<String>,
+}
+
+struct GroupLook {
+    min: u32,
+    max: u32,
+    /// Less what the invocation has terminated since.
+    desired: u32,
+    serving: BTreeSet<String>,
+    /// Not the read that the plan was made from, and no resize has used it yet.
+    is_second_look: bool,
+}
+
+impl Seen {
+    pub fn group(&mut self, group: &Group) {
+        let Group { min, max, desired, .. } = *group;
+        let is_second_look = self.groups.contains_key(&group.name);
+        self.groups
+            .insert(group.name.clone(), GroupLook { min, max, desired, serving: serving(group), is_second_look });
+    }
+
+    pub fn instance(&mut self, cluster: &Cluster, instance: &Instance) {
+        if self.has_published {
+            self.instances.insert(instance.id, running_work(cluster, instance.id).map(|task| task.id).collect());
+        }
+    }
+
+    pub fn publish(&mut self) {
+        self.has_published = true;
+        self.groups.values_mut().for_each(|look| look.is_second_look = false);
+    }
+}
+
+/// How often each thing happened, by name.
+pub type Tally = BTreeMap<&'static str, u64>;
+
+pub const REPLACED: &str = "window: a service's task landed just before our drain, and ECS replaced it";
+pub const OVERWRITTEN: &str = "window: a raise just before our write was overwritten";
+
+#[derive(Default)]
+pub struct Referee {
+    /// Each is a rule and the particulars.
+    pub broken: Vec<(&'static str, String)>,
+    pub tally: Tally,
+    pub drained_by_others: BTreeSet<Id>,
+    /// Groups that an operator, or an overwritten raise, has left with more instances than desired.
+    pub lowered: BTreeSet<String>,
+    /// Tasks that landed between our last look at an instance and our drain.
+    slipped_in: BTreeSet<Id>,
+    terminated: BTreeSet<String>,
+    /// When each machine was last seen with work.
+    last_busy: BTreeMap<String, Timestamp>,
+}
+
+impl Referee {
+    pub fn count(&mut self, what: &'static str) {
+        *self.tally.entry(what).or_default() += 1;
+    }
+
+    pub fn require(&mut self, holds: bool, rule: &'static str, particulars: impl std::fmt::Debug) {
+        if !holds {
+            self.broken.push((rule, format!("{particulars:?}")));
+        }
+    }
+
+    /// Call after each change to the account that is not ours.
+    pub fn observe(&mut self, account: &Account) {
+        let cluster = &account.clusters[PROD];
+        let work = cluster.tasks.values().filter(|task| !task.has_stopped() && !is_daemon(cluster, task));
+        for instance in work.filter_map(|task| task.instance).collect::<BTreeSet<_>>() {
+            self.last_busy.insert(cluster.instances[&instance].ec2_id.clone(), account.now);
+        }
+        self.lowered.retain(|name| serving(&account.groups[name]).len() > account.groups[name].desired as usize);
+    }
+
+    /// Also for a write that gets lost on its way.
+    pub fn judge_intent(&mut self, seen: &mut Seen, attempt: &Attempt<'_>) {
+        match *attempt {
+            Attempt::Resize { group, desired } => {
+                let look = seen.groups.get_mut(group).expect("the group was read");
+                self.require(
+                    std::mem::take(&mut look.is_second_look),
+                    "each resize follows a read of its own",
+                    attempt,
+                );
+                self.require(
+                    desired > look.desired,
+                    "we write only a desired capacity above the one just read",
+                    attempt,
+                );
+                self.require((look.min..=look.max).contains(&desired), "sizes stay within min and max", attempt);
+            }
+            Attempt::Terminate(ec2_id) => {
+                self.require(seen.terminated.insert(ec2_id.into()), "a termination is not sent again", attempt);
+                let look = seen.groups.values().find(|look| look.serving.contains(ec2_id));
+                self.require(look.is_some(), "we terminate only what its group showed in service", attempt);
+                self.require(look.is_none_or(|look| look.desired > look.min), "sizes stay within min and max", attempt);
+            }
+            Attempt::PutTags { tags, .. } => {
+                self.require(tags.iter().all(|(key, _)| is_state(key)), "we write only our own keys", attempt);
+            }
+            Attempt::DeleteTags { keys, .. } => {
+                self.require(keys.iter().all(|key| is_state(key)), "we write only our own keys", attempt);
+            }
+            Attempt::Attribute { name, value, .. } => {
+                self.require(is_state(name), "we write only our own keys", attempt);
+                self.require(value.is_none_or(|value| value.starts_with("v1 ")), "state has a version", attempt);
+            }
+            Attempt::Drain(_) | Attempt::Activate(_) => {}
+        }
+    }
+
+    /// `account` is as the write finds it.
+    pub fn judge_effect(&mut self, account: &Account, seen: &mut Seen, attempt: &Attempt<'_>) {
+        let cluster = &account.clusters[PROD];
+        let group_of_record = |id| group_of(account, &cluster.instances.get(id)?.ec2_id);
+        let (touched, modes): (Vec<&Group>, &[&str]) = match attempt {
+            Attempt::Terminate(ec2_id) => (Vec::from_iter(group_of(account, ec2_id)), &["auto"]),
+            Attempt::Drain(id) => (Vec::from_iter(group_of_record(id)), &["auto"]),
+            Attempt::Activate(id) => (Vec::from_iter(group_of_record(id)), &["auto", "out"]),
+            Attempt::Attribute { on, .. } => (on.iter().filter_map(group_of_record).collect(), &["auto", "out"]),
+            // A release ends a reservation, whatever the switches say.
+            Attempt::DeleteTags { .. } if !seen.has_published => (Vec::new(), &[]),
+            Attempt::Resize { group, .. } | Attempt::PutTags { group, .. } | Attempt::DeleteTags { group, .. } => {
+                (vec![&account.groups[*group]], &["auto", "out"])
+            }
+        };
+        let allowed = |group: &&Group| modes.contains(&group.tag_value("aot_scaling").unwrap());
+        self.require(touched.iter().all(allowed), "we write only what aot_scaling allows", attempt);
+
+        match (attempt, touched.first()) {
+            (&Attempt::Resize { desired, .. }, Some(group)) => {
+                self.count("resizes");
+                if desired < group.desired {
+                    self.count(OVERWRITTEN);
+                    self.lowered.insert(group.name.clone());
+                }
+            }
+            (Attempt::Terminate(ec2_id), Some(group)) => self.judge_termination(account, seen, group, ec2_id),
+            (Attempt::Drain(id), Some(_)) => self.judge_drain(cluster, seen, &cluster.instances[id]),
+            (Attempt::Activate(id), _) => {
+                self.count("reactivations");
+                self.require(!self.drained_by_others.contains(id), "we leave alone what others drained", attempt);
+            }
+            _ => {}
+        }
+    }
+
+    fn judge_drain(&mut self, cluster: &Cluster, seen: &Seen, instance: &Instance) {
+        let id = instance.id;
+        self.require(!self.drained_by_others.contains(&id), "we leave alone what others drained", id);
+        if instance.status == "DRAINING" {
+            return;
+        }
+        self.count("drains");
+        self.require(instance.host.attributes.contains_key("aot_state_drain"), "a drain is marked first", id);
+        let looked = seen.instances.get(&id).is_some_and(Vec::is_empty);
+        self.require(looked, "a drain follows a second look that showed no work", id);
+        for task in running_work(cluster, id) {
+            self.count("tasks that slipped in before a drain");
+            self.slipped_in.insert(task.id);
+        }
+    }
+
+    fn judge_termination(&mut self, account: &Account, seen: &mut Seen, group: &Group, ec2_id: &str) {
+        let cluster = &account.clusters[PROD];
+        let member = group.members.iter().find(|member| member.ec2_id == ec2_id).unwrap();
+        let newest = cluster.instances.values().rfind(|instance| instance.ec2_id == ec2_id);
+        let work: Vec<_> = work_on(cluster, ec2_id).map(|task| task.id).collect();
+        self.count("terminations");
+        self.require(work.is_empty(), "we terminate no instance that holds a task", (ec2_id, work));
+        // A second decrement would leave the choice of the next victim to the termination policy.
+        self.require(is_serving(member), "we terminate no instance twice", ec2_id);
+        let drained = newest.is_some_and(|one| one.status == "DRAINING" && !self.drained_by_others.contains(&one.id));
+        self.require(drained, "we terminate only what we have drained", ec2_id);
+        let kept = newest.is_some_and(|instance| instance.host.attributes.contains_key("aot_keep"));
+        let protected = member.protected && !group.protects_new_instances;
+        self.require(!kept && !protected, "aot_keep and protection are honoured", ec2_id);
+        let idle = SignedDuration::from_mins(group.tag_value("aot_idle_minutes").unwrap().parse().unwrap());
+        // Stored times are whole seconds.
+        let idled = |at: &Timestamp| account.now.duration_since(*at) + SignedDuration::from_secs(1) >= idle;
+        self.require(self.last_busy.get(ec2_id).is_none_or(idled), "an instance idles before it goes", ec2_id);
+
+        if let Some(look) = seen.groups.get_mut(&group.name) {
+            let sizes = zone_sizes(group);
+            let unbalances = sizes.values().max() > sizes.get(member.zone.as_str());
+            // No one can know what Auto Scaling or Spot does after the last read.
+            let as_read = look.serving.difference(&self.terminated).eq(&serving(group));
+            let matters = is_serving(member) && as_read && !group.suspended.contains(&"AZRebalance");
+            self.require(!(unbalances && matters), "we take only from a fullest zone", (ec2_id, sizes));
+            look.desired = look.desired.saturating_sub(1);
+        }
+        if group.desired > group.min {
+            self.terminated.insert(ec2_id.into());
+        }
+    }
+
+    pub fn judge_harm(&mut self, harm: &Harm) {
+        match harm {
+            Harm::Replaced { task, .. } if self.slipped_in.remove(task) => self.count(REPLACED),
+            Harm::Replaced { instance, .. } => {
+                let by_others = self.drained_by_others.contains(instance);
+                self.require(by_others, "our drains move no task but one that had just landed", harm);
+            }
+            Harm::ScaledIn { group, .. } => {
+                self.require(self.lowered.contains(group), "we never make the termination policy choose", harm);
+            }
+            // Our part in this is judged at each termination.
+            Harm::Rebalanced { .. } => {}
+        }
+    }
+}
+
+fn is_state(key: &str) -> bool {
+    key.starts_with("aot_state_")
+}
+
+fn serving(group: &Group) -> BTreeSet<String> {
+    group.members.iter().filter(|member| is_serving(member)).map(|member| member.ec2_id.clone()).collect()
+}
+
+fn running_work(cluster: &Cluster, instance: Id) -> impl Iterator<Item = &Task> {
+    cluster.tasks_on(instance).filter(|task| task.is_wanted() && !is_daemon(cluster, task))
+}
+
+fn group_of<'a>(account: &'a Account, ec2_id: &str) -> Option<&'a Group> {
+    account.groups.values().find(|group| group.members.iter().any(|member| member.ec2_id == ec2_id))
+}

@@ -1,0 +1,199 @@
+//! One seed: a stretch of bad weather, then calm until the account is at rest.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use ecs_headroom::testing::{Handler, Variables};
+use futures::future::join_all;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::cloud::{Connection, Doom};
+use super::referee::{Referee, Seen};
+use super::scenario::{chance, pick};
+use super::settled;
+use super::sim::Sim;
+use crate::standin::*;
+
+/// The function's timeout, and so the longest that an invocation lasts.
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// In minutes: the waits after a pass that changed something, and after each that then did not. The last outlasts
+/// every back-off and reservation, but not the day after which a group at zero is tried again for a hopeless task.
+const PAUSES: [u64; 3] = [3, 20, 6 * 60];
+const MOST_CALM_PASSES: usize = 150;
+
+/// A Lambda execution environment. It stays warm until it crashes.
+struct Process {
+    connection: Rc<Connection>,
+    handler: Handler,
+}
+
+impl Process {
+    fn new(name: char, sim: &Rc<RefCell<Sim>>) -> Self {
+        let set = [("ALLOW_SCALING", "true"), ("ECS_CALLS_PER_SECOND", "1e9"), ("METRICS", "minimal")];
+        let variables = Variables::read(|name| set.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into()));
+        let (connection, sim) = (Rc::new(Connection::new(name, sim.clone())), sim.clone());
+        let handler = Handler::new(connection.clone(), variables.unwrap(), Rc::new(move || sim.borrow_mut().now()));
+        Self { connection, handler }
+    }
+
+    /// Says whether the invocation succeeded.
+    async fn invoke(&mut self, sim: &Rc<RefCell<Sim>>, event: Value, doom: Option<Doom>) -> bool {
+        let name = self.connection.name;
+        self.connection.seen.replace(Seen::default());
+        self.connection.doom.set(doom);
+        sim.borrow_mut().note(|| format!("{name}: starts on {event}"));
+        sim.borrow_mut().referee.count("invocations");
+        let result = tokio::select! {
+            biased;
+            result = self.handler.handle(event, TIMEOUT) => Some(result),
+            () = self.connection.died.notified() => None,
+        };
+        sim.borrow_mut().note(|| match &result {
+            Some(Ok(answer)) => {
+                format!("{name}: ends with {}", outline(answer))
+            }
+            Some(Err(failure)) => format!("{name}: fails with {failure}"),
+            None => format!("{name}: dies"),
+        });
+        if result.is_none() {
+            sim.borrow_mut().referee.count("crashes");
+            *self = Self::new(name, sim);
+        }
+        matches!(result, Some(Ok(_)))
+    }
+}
+
+/// Gives the verdict, and the story if it is asked for.
+pub fn run(seed: u64, traced: bool) -> (Referee, Vec<String>) {
+    // The product draws the jitter of its retries from here.
+    fastrand::seed(seed);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        let sim = Rc::new(RefCell::new(Sim::new(seed, traced)));
+        let mut processes = ['A', 'B', 'C'].map(|name| Process::new(name, &sim));
+        describe(&mut sim.borrow_mut(), true);
+        let steps = sim.borrow_mut().rng.usize(6..18);
+        for _ in 0..steps {
+            if sim.borrow().referee.broken.is_empty() {
+                step(&sim, &mut processes).await;
+            }
+        }
+        if sim.borrow().referee.broken.is_empty() {
+            settle(&sim, &mut processes[0]).await;
+        }
+        let sim = &mut *sim.borrow_mut();
+        describe(sim, false);
+        (std::mem::take(&mut sim.referee), sim.trace.take().unwrap_or_default())
+    })
+}
+
+async fn step(sim: &Rc<RefCell<Sim>>, processes: &mut [Process]) {
+    let pause = pick(&mut sim.borrow_mut().rng, [6, 60, 60, 60, 120, 240, 400]);
+    sleep(Duration::from_secs(pause)).await;
+    let invocations = {
+        let sim = &mut *sim.borrow_mut();
+        sim.between_passes();
+        describe(sim, false);
+        sim.account.writes.clear();
+        sim.crowded = chance(&mut sim.rng, sim.weather.overlaps);
+        let count = if sim.crowded { pick(&mut sim.rng, [2, 2, 3]) } else { 1 };
+        (0..count).map(|_| invocation(sim)).collect::<Vec<_>>()
+    };
+    let running = processes.iter_mut().zip(invocations).map(async |(process, (delay, event, doom))| {
+        if delay > 0 {
+            sleep(Duration::from_millis(delay)).await;
+        }
+        process.invoke(sim, event, doom).await
+    });
+    join_all(running).await;
+    sim.borrow_mut().react();
+}
+
+/// When it starts, in milliseconds; its event; and whether it dies.
+fn invocation(sim: &mut Sim) -> (u64, Value, Option<Doom>) {
+    let Sim { rng, weather, crowded, .. } = sim;
+    let latest = if *crowded { pick(rng, [0, 300, 3000]) } else { 0 };
+    let id = pick(rng, ["x", "y"]);
+    let event = match rng.u8(..25) {
+        0 => {
+            let (task, count, minutes) = (pick(rng, ["job", "512/2000"]), rng.u32(1..10), rng.u32(1..15));
+            json!({"action": "reserve", "cluster": PROD, "task": task, "count": count, "id": id, "minutes": minutes})
+        }
+        1 if rng.bool() => json!({"action": "release", "cluster": PROD, "id": id}),
+        _ => json!({}),
+    };
+    let doom = chance(rng, weather.crashes).then(|| {
+        let only_writes = chance(rng, 70);
+        Doom { moments: rng.u32(..if only_writes { 12 } else { 50 }), only_writes }
+    });
+    (rng.u64(..=latest), event, doom)
+}
+
+async fn settle(sim: &Rc<RefCell<Sim>>, process: &mut Process) {
+    sim.borrow_mut().calm();
+    sim.borrow_mut().crowded = false;
+    let mut quiet = 0;
+    for _ in 0..MOST_CALM_PASSES {
+        sleep(Duration::from_secs(60 * PAUSES[quiet])).await;
+        {
+            let sim = &mut *sim.borrow_mut();
+            sim.now();
+            sim.react();
+            describe(sim, false);
+            sim.account.writes.clear();
+        }
+        let succeeded = process.invoke(sim, json!({}), None).await;
+        let sim = &mut *sim.borrow_mut();
+        sim.referee.require(succeeded, "a pass succeeds once the faults have stopped", ());
+        sim.react();
+        quiet = if sim.account.writes.is_empty() && sim.world.is_at_rest() { quiet + 1 } else { 0 };
+        if quiet == PAUSES.len() {
+            return settled::judge(&sim.account, &mut sim.referee);
+        } else if !sim.referee.broken.is_empty() {
+            return;
+        }
+    }
+    sim.borrow_mut().referee.require(false, "in the end another pass changes nothing", ());
+}
+
+/// Adds the account to the story.
+fn describe(sim: &mut Sim, in_full: bool) {
+    if sim.trace.is_none() {
+        return;
+    }
+    let cluster = &sim.account.clusters[PROD];
+    let mut lines = Vec::from_iter(in_full.then(|| format!("{:?}, {:?}", sim.weather, sim.world.strategy)));
+    lines.extend(sim.account.definitions.values().filter(|_| in_full).map(|definition| format!("{definition:?}")));
+    for service in cluster.services.values() {
+        let Service { name, desired, distinct, strategy, .. } = service;
+        lines.push(format!("service {name} wants {desired}, distinct {distinct}, {strategy:?}"));
+    }
+    for group in sim.account.groups.values() {
+        let Group { name, min, desired, max, host, zones, suspended, protects_new_instances, .. } = group;
+        lines.push(format!("group {name}: {min} <= {desired} <= {max}"));
+        if in_full {
+            let tags: Vec<_> = group.tags.iter().map(|(key, tag)| format!("{key}={}", tag.value)).collect();
+            lines.push(format!("  {host:?} {zones:?} {suspended:?} protects {protects_new_instances} {tags:?}"));
+        }
+        for Member { ec2_id, zone, state, protected, .. } in &group.members {
+            let records = cluster.instances.values().filter(|instance| instance.ec2_id == *ec2_id).map(|instance| {
+                let tasks = cluster.tasks_on(instance.id).map(|task| (task.id, &task.group, task.desired_status));
+                let Instance { id, status, connected, host, .. } = instance;
+                format!("{id} {status} connected {connected} {:?} {:?}", host.attributes, tasks.collect::<Vec<_>>())
+            });
+            let records = records.collect::<Vec<_>>().join(" | ");
+            lines.push(format!("  {ec2_id} {zone} {state}{}: {records}", if *protected { " protected" } else { "" }));
+        }
+    }
+    lines.into_iter().for_each(|line| sim.note(|| format!("    {line}")));
+}
+
+/// The sentences of an answer's holds and actions, or else all of it.
+fn outline(answer: &Value) -> String {
+    let Some(cluster) = answer.pointer("/clusters/0") else { return answer.to_string() };
+    let groups = cluster["scaling"]["groups"].as_array().into_iter().flatten().map(|group| &group["holds"]);
+    let lists = groups.chain([&cluster["scaling"]["holds"], &cluster["actions"]]).filter_map(Value::as_array);
+    lists.flatten().map(|entry| format!("\n{:14}{}", "", entry["message"])).collect()
+}

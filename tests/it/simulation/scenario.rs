@@ -1,0 +1,118 @@
+//! A seed's account, world and weather.
+
+use fastrand::Rng;
+
+use crate::standin::scheduler::Strategy;
+use crate::standin::*;
+use crate::world::World;
+
+/// How often things go wrong, each in percent. Most seeds have only some kinds, so that passes get far enough to act.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weather {
+    /// Of passes: the process dies at some call.
+    pub crashes: u8,
+    /// Of steps: other invocations run beside the pass.
+    pub overlaps: u8,
+    /// Of reads: the answer is from a moment ago.
+    pub stale: u8,
+    /// Of calls: throttled, or the request or its answer is lost.
+    pub refusals: u8,
+    /// Of calls while acting: something happens in the account just before.
+    pub races: u8,
+    /// Of steps: a machine is lost, launches break, an agent drops out, or an operator steps in.
+    pub mishaps: u8,
+}
+
+pub struct Scenario {
+    pub account: Account,
+    pub world: World,
+    pub weather: Weather,
+    /// What standalone tasks and reservations are made of.
+    pub jobs: Vec<Definition>,
+}
+
+pub fn chance(rng: &mut Rng, percent: u8) -> bool {
+    percent > 0 && rng.u8(..100) < percent
+}
+
+pub fn pick<T, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
+    choices.into_iter().nth(rng.usize(..N)).unwrap()
+}
+
+impl Scenario {
+    pub fn new(rng: &mut Rng) -> Self {
+        let mut account = Account::new();
+        account.paging = if chance(rng, 5) { Paging::Ragged } else { Paging::Full };
+        let (groups, providers) = (pick(rng, [1, 1, 1, 2, 2, 3]), chance(rng, 20));
+        for name in ["a", "b", "c"].into_iter().take(groups) {
+            let group = group(rng, name);
+            let size = rng.u32(group.min..=group.max.min(6));
+            account.many_hosts(if providers { group.provider(name) } else { group }, size as usize);
+        }
+        if chance(rng, 40) {
+            account.serve(Service::daemon(Definition::new("logs", 128, 256)), &[]);
+        }
+        for name in ["api", "web"].into_iter().take(rng.usize(..=2)) {
+            let mut service = Service::new(definition(rng, name)).wants(rng.u32(..6));
+            service.distinct = chance(rng, 10);
+            for provider in account.providers.keys() {
+                service = if chance(rng, 70) { service.provider(provider, 0, 1) } else { service };
+            }
+            account.serve(service, &[]);
+        }
+        let jobs = vec![definition(rng, "job"), Definition::new("tick", 128, 250)];
+        jobs.iter().for_each(|job| _ = account.define(job.clone()));
+
+        let mut world = World::new(rng.u64(..));
+        world.strategy = pick(rng, [Strategy::Binpack, Strategy::Binpack, Strategy::Spread, Strategy::Random(0)]);
+        (world.boot, world.shutdown, world.exit) = (20..=170, 0..=120, 0..=pick(rng, [0, 30, 900]));
+        world.react(&mut account);
+
+        let mut rate = |most: u8| if rng.bool() { rng.u8(1..=most) } else { 0 };
+        let weather = Weather {
+            crashes: rate(50),
+            overlaps: rate(80),
+            stale: rate(50),
+            refusals: rate(15),
+            races: rate(30),
+            mishaps: rate(40),
+        };
+        // With no idle time, nothing can outwait a lagging list of stopping tasks. The docs say so.
+        for group in account
+            .groups
+            .values_mut()
+            .filter(|group| weather.stale > 0 && group.tag_value("aot_idle_minutes") == Some("0"))
+        {
+            group.set_tag("aot_idle_minutes", "1");
+        }
+        Self { account, world, weather, jobs }
+    }
+}
+
+fn group(rng: &mut Rng, name: &str) -> Group {
+    let large = Host::new(4096, 16_000).of_type("m5.xlarge", 3);
+    let host = pick(rng, [h(), h(), h().attribute("tier", "back"), large.clone(), large.gpus(2)]);
+    let min = pick(rng, [0, 0, 0, 1, 2]);
+    let mut group = Group::new(name, host)
+        .zones(pick(rng, ["a", "a", "ab", "abc"]))
+        .sizes(min, min + pick(rng, [2, 5, 12, 12]))
+        .tag("aot_scaling", pick(rng, ["auto", "auto", "auto", "auto", "auto", "auto", "out", "plan"]))
+        .tag("aot_headroom", pick(rng, ["0", "0", "1", "2", "4"]))
+        .tag("aot_idle_minutes", pick(rng, ["0", "1", "1", "3"]))
+        .tag("aot_boot_minutes", pick(rng, ["4", "15"]))
+        .tag("aot_priority", pick(rng, ["1", "100", "100"]));
+    group.protects_new_instances = chance(rng, 30);
+    group.suspended.extend(chance(rng, 15).then_some("AZRebalance"));
+    group
+}
+
+fn definition(rng: &mut Rng, family: &str) -> Definition {
+    let plain = Definition::new(family, pick(rng, [256, 512, 1024]), pick(rng, [1000, 2000, 2000, 3500, 6000, 12_000]));
+    match rng.u8(..16) {
+        0 => plain.host_port(8080),
+        1 => plain.network(Network::Awsvpc),
+        2 => plain.gpus(1),
+        3 => plain.member_of(Rule::Is("tier", "back")),
+        _ => plain,
+    }
+}

@@ -1,0 +1,91 @@
+//! What must hold once the faults have stopped and the account is at rest, judged by the tests' own scheduler.
+
+use super::referee::Referee;
+use crate::standin::scheduler::{self, Request, Strategy};
+use crate::standin::*;
+use crate::world::{is_daemon, is_serving, next_request, work_on, zone_sizes};
+
+pub fn judge(account: &Account, referee: &mut Referee) {
+    let cluster = &account.clusters[PROD];
+    // Older records are dead for good, and no task can land on them.
+    for instance in cluster.instances.values().filter(|instance| instance.connected) {
+        referee.require(instance.status == "ACTIVE", "nothing stays DRAINING", instance.id);
+        referee.require(!instance.host.attributes.contains_key("aot_state_drain"), "no mark is left", instance.id);
+    }
+    for group in account.groups.values() {
+        let size = size(group);
+        referee.require((group.min..=group.max).contains(&size), "sizes stay within min and max", (&group.name, size));
+        let reserved = group.tags.keys().find(|key| key.starts_with("aot_state_reserve_"));
+        referee.require(reserved.is_none(), "an expired reservation leaves no tag", reserved);
+    }
+
+    let mut shapes = Vec::new();
+    for service in cluster.services.values().filter(|service| !service.daemon && service.desired > 0) {
+        let running = cluster.tasks.values().filter(|task| task.group == service.group() && task.is_wanted()).count();
+        let waiting = next_request(account, &service.name).filter(|_| running < service.desired as usize);
+        referee.require(waiting.is_none_or(|task| helpers(account, &task).is_empty()), WAITS, &service.name);
+        let through = |share: &Share| Request { provider: Some(share.provider.clone()), ..Request::of(service, 0) };
+        shapes.extend(service.strategy.iter().map(through));
+        shapes.extend(service.strategy.is_empty().then(|| Request::of(service, 0)));
+    }
+    for task in
+        cluster.tasks.values().filter(|task| task.set.is_none() && task.is_wanted() && !is_daemon(cluster, task))
+    {
+        let request = Request::standalone(PROD, task.definition.clone());
+        referee.require(task.instance.is_some() || helpers(account, &request).is_empty(), WAITS, task.id);
+        if shapes.iter().all(|shape| shape.group != request.group) {
+            shapes.push(request);
+        }
+    }
+    for shape in &shapes {
+        let wanted = helpers(account, shape).into_iter().map(headroom).max().unwrap_or(0);
+        let mut trial = account.clone();
+        let room = (0..wanted).map_while(|_| scheduler::place(&mut trial, shape, Strategy::Binpack)).count();
+        referee.require(room == wanted, "the headroom is kept", (&shape.group, &shape.provider, room, wanted));
+    }
+    if account.groups.values().all(|group| headroom(group) == 0)
+        && cluster.tasks.values().all(|task| task.instance.is_some() || !task.is_wanted())
+    {
+        for group in account.groups.values() {
+            let spare = removable(cluster, group);
+            referee.require(spare.is_none(), "with no headroom to keep, idle instances go", spare);
+        }
+    }
+}
+
+const WAITS: &str = "every task that can be placed runs";
+
+fn size(group: &Group) -> u32 {
+    group.members.iter().filter(|member| is_serving(member)).count() as u32
+}
+
+fn headroom(group: &Group) -> usize {
+    group.tag_value("aot_headroom").unwrap().parse().unwrap()
+}
+
+/// The groups that we may grow, and whose new instance would take the task.
+fn helpers<'a>(account: &'a Account, request: &Request) -> Vec<&'a Group> {
+    let would_help = |group: &&Group| {
+        let mut trial = account.clone();
+        let new = trial.add_host(&group.name);
+        scheduler::start_daemons(&mut trial, PROD);
+        scheduler::fits(&trial.clusters[PROD], &trial.clusters[PROD].instances[&new], request)
+    };
+    let may_grow = |group: &&Group| group.tag_value("aot_scaling") != Some("plan") && size(group) < group.max;
+    account.groups.values().filter(may_grow).filter(would_help).collect()
+}
+
+/// An idle machine that nothing obliges the group to keep.
+fn removable<'a>(cluster: &Cluster, group: &'a Group) -> Option<&'a str> {
+    let sizes = zone_sizes(group);
+    let may_go = |member: &&Member| {
+        let mut records = cluster.instances.values().filter(|instance| instance.ec2_id == member.ec2_id).peekable();
+        records.peek().is_some()
+            && records.all(|instance| !instance.host.attributes.contains_key("aot_keep"))
+            && work_on(cluster, &member.ec2_id).next().is_none()
+            && (group.protects_new_instances || !member.protected)
+            && (group.suspended.contains(&"AZRebalance") || sizes.values().max() == sizes.get(member.zone.as_str()))
+    };
+    let shrinks = group.tag_value("aot_scaling") == Some("auto") && group.desired > group.min;
+    group.members.iter().filter(|_| shrinks).find(may_go).map(|member| member.ec2_id.as_str())
+}
