@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use jiff::SignedDuration;
 
-use super::board::Board;
+use super::board::{Board, Slot};
 use super::launches::MOST_INSTANCES;
 use super::stance::Stance;
 use super::{Hold, Holds};
@@ -115,8 +115,11 @@ impl Grower<'_, '_> {
     /// Says why not all of them will get a place, if so.
     fn place(&mut self, shape: ShapeId, mut left: u32) -> Option<Hold> {
         let (mut tried, mut doubt) = (0, None);
+        let (cpu, memory) = (self.workload.shapes[shape].cpu, self.workload.shapes[shape].memory);
+        // Under a large backlog each shape passes thousands of full instances, so those are ruled out cheaply.
+        let is_large_enough = |slot: &&mut Slot| slot.space.free.cpu >= cpu && slot.space.free.memory >= memory;
         loop {
-            for slot in &mut self.board.slots[tried..] {
+            for slot in self.board.slots[tried..].iter_mut().filter(is_large_enough) {
                 if left == 0 {
                     break;
                 }

@@ -105,17 +105,24 @@ pub fn shrink(workload: &Workload, board: &Board, stances: &mut [Stance]) {
     // Coming instances may never come, so they do not make up for one that goes.
     let mut rooms = board.rooms(board.slots.iter().filter(|slot| slot.host.is_some()));
     let mut chosen = 0;
+    // Idle instances are nearly all alike, and there can be thousands of both them and shapes.
+    let mut losses: FxHashMap<_, Vec<u64>> = FxHashMap::default();
+    let mut last_round = false;
     // Taking one can make another's zone a fullest one, so those held by their zone are tried again.
     while !candidates.is_empty() {
         let before = candidates.len();
         candidates.retain(|&(group, host, slot, idle_since)| {
             let (stance, remains, ec2_id) = (&mut stances[group], &mut remains[group], &host.instance.ec2_id);
+            let kept = remains.must_keep(host.instance);
+            if kept == Some(Hold::Zone) && !last_round {
+                return true;
+            }
+            let lost = losses.entry((slot.kind, &slot.space)).or_insert_with(|| board.rooms_on(slot).collect());
             let spare = if stance.times_idleness() { flaps::spare(&stance.state.flaps, workload.now()) } else { 0 };
-            match needed(workload, board, &rooms, slot, spare).or_else(|| remains.must_keep(host.instance)) {
-                Some(Hold::Zone) => return true,
+            match needed(workload, board, &rooms, lost, spare).or(kept) {
                 Some(hold) => stance.holds.add_for(ec2_id, hold),
                 None => {
-                    rooms.iter_mut().zip(board.rooms_on(slot)).for_each(|(room, lost)| *room -= lost);
+                    rooms.iter_mut().zip(&*lost).for_each(|(room, lost)| *room -= lost);
                     remains.take(ec2_id);
                     stance.removable += 1;
                     let a_fifth = (stance.group.serving().count() as u32 / 5).max(1);
@@ -131,11 +138,7 @@ pub fn shrink(workload: &Workload, board: &Board, stances: &mut [Stance]) {
             }
             false
         });
-        if candidates.len() == before {
-            candidates
-                .drain(..)
-                .for_each(|(group, host, ..)| stances[group].holds.add_for(&host.instance.ec2_id, Hold::Zone));
-        }
+        last_round = candidates.len() == before;
     }
 }
 
@@ -190,9 +193,9 @@ fn eligible(
 }
 
 /// Why a slot cannot be spared: without it, a shape that could use it would fall below its headroom.
-fn needed(workload: &Workload, board: &Board, rooms: &[u64], slot: &Slot, spare: u32) -> Option<Hold> {
+fn needed(workload: &Workload, board: &Board, rooms: &[u64], losses: &[u64], spare: u32) -> Option<Hold> {
     let mut flapped = None;
-    for (at, lost) in board.rooms_on(slot).enumerate().filter(|&(_, lost)| lost > 0) {
+    for (at, lost) in losses.iter().copied().enumerate().filter(|&(_, lost)| lost > 0) {
         if rooms[at] - lost < board.headroom[at] {
             return Some(Hold::Headroom { task: workload.shapes[board.gauge.shapes[at]].name().to_owned() });
         } else if rooms[at] - lost < board.headroom[at] + u64::from(spare) {
