@@ -6,12 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::super::Rule;
-use super::{Definition, Id, Protocol};
+use super::{Definition, Id, Protocol, Tasks};
 
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
     pub instances: BTreeMap<Id, Instance>,
-    pub tasks: BTreeMap<Id, Task>,
+    pub tasks: Tasks,
     pub services: BTreeMap<String, Service>,
 }
 

@@ -1,6 +1,5 @@
 //! What each ECS call does.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::*;
@@ -78,13 +77,11 @@ impl Account {
         check_batch("containerInstances", arns.len(), 100)?;
         let cluster = self.find_cluster(cluster)?;
         let Found { items, missing } = look_up(arns, |arn| cluster.instances.get(&id_in(arn)?));
-        let mut loads: BTreeMap<_, _> = items.iter().map(|one| (one.id, (&one.host, Load::default()))).collect();
-        for task in cluster.tasks.values() {
-            if let Some((host, load)) = task.instance.and_then(|id| loads.get_mut(&id)) {
-                load.add(task, host);
-            }
-        }
-        let items = items.into_iter().map(|instance| InstanceView { instance, load: loads[&instance.id].1.clone() });
+        let items = items.into_iter().map(|instance| {
+            let mut load = Load::default();
+            cluster.tasks.of(instance.id).for_each(|task| load.add(task, &instance.host));
+            InstanceView { instance, load }
+        });
         Ok(Found { items: items.collect(), missing })
     }
 
@@ -132,16 +129,15 @@ impl Account {
         check_batch("services", names.len(), 10)?;
         let cluster = self.find_cluster(cluster)?;
         let Found { items, missing } = look_up(names, |name| cluster.services.get(name_in(name)));
-        let mut tallies: BTreeMap<_, _> =
-            items.iter().flat_map(|service| &service.sets).map(|set| (set.id, Tally::default())).collect();
-        for task in cluster.tasks.values() {
-            if let Some(tally) = task.set.and_then(|id| tallies.get_mut(&id)).filter(|_| task.is_wanted()) {
+        let tally = |set: &Set| {
+            let mut tally = Tally::default();
+            for task in cluster.tasks.of(set.id).filter(|task| task.is_wanted()) {
                 *(if task.last_status == "RUNNING" { &mut tally.running } else { &mut tally.pending }) += 1;
             }
-        }
-        let items = items
-            .into_iter()
-            .map(|service| ServiceView { service, tallies: service.sets.iter().map(|set| tallies[&set.id]).collect() });
+            tally
+        };
+        let items =
+            items.into_iter().map(|service| ServiceView { service, tallies: service.sets.iter().map(tally).collect() });
         Ok(Found { items: items.collect(), missing })
     }
 

@@ -7,6 +7,7 @@ mod cluster;
 mod definition;
 mod ecs;
 mod paging;
+mod tasks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use cluster::{CAPABILITIES, Cluster, Host, Instance, Load, Origin, Provider,
 pub use definition::{Container, Definition, Gpus, Network, Port, Protocol};
 pub use ecs::{Found, InstanceView, ServiceView, Tally, TaskFilter};
 pub use paging::{Page, PageRequest, Paging};
+pub use tasks::Tasks;
 
 pub const REGION: &str = "us-east-1";
 pub const ACCOUNT_ID: &str = "123456789012";
