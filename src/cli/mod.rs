@@ -2,11 +2,18 @@
 
 mod account;
 mod advise;
+mod cleanup;
 mod completions;
+mod explain;
+mod fit;
 mod output;
 mod progress;
+mod release;
+mod reserve;
 mod run;
 mod simulate;
+mod snapshot;
+mod source;
 mod table;
 
 use std::process::ExitCode;
@@ -40,7 +47,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Explain(explain::Args),
+    Fit(fit::Args),
+    Snapshot(snapshot::Args),
     Run(run::Args),
+    Reserve(reserve::Args),
+    Release(release::Args),
+    Cleanup(cleanup::Args),
     Simulate(simulate::Args),
     Advise(advise::Args),
     Completions(completions::Args),
@@ -54,6 +67,14 @@ enum Exit {
     Failed = 2,
 }
 
+impl Exit {
+    /// For a command that has answered for the clusters that it could read, and now names the others.
+    fn after(failures: &[String]) -> Self {
+        failures.iter().for_each(|failure| output::error(failure));
+        if failures.is_empty() { Self::Yes } else { Self::Failed }
+    }
+}
+
 pub async fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -63,7 +84,13 @@ pub async fn main() -> ExitCode {
     log::start(if cli.json { log::Format::Json } else { log::Format::Text }, level);
     let output = Output::new(cli.json);
     let ended = match cli.command {
+        Command::Explain(args) => explain::run(args, output).await,
+        Command::Fit(args) => fit::run(args, output).await,
+        Command::Snapshot(args) => snapshot::run(args).await,
         Command::Run(args) => run::run(args, output).await,
+        Command::Reserve(args) => reserve::run(args, output).await,
+        Command::Release(args) => release::run(args, output).await,
+        Command::Cleanup(args) => cleanup::run(args, output).await,
         Command::Simulate(args) => simulate::run(args, output),
         Command::Advise(args) => advise::run(args, output).await,
         Command::Completions(args) => completions::run(args),

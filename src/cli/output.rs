@@ -7,11 +7,12 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use textwrap::{Options, WordSplitter};
 
-use super::table::Table;
-use crate::text::{is_unprintable, printable};
+use super::table::{Line, Table};
+use crate::text::{plural, printable};
 
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
+const TITLE: Style = AnsiColor::Cyan.on_default();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -45,14 +46,15 @@ impl Output {
     }
 }
 
-/// Prints JSON text. Its own rules let DEL, the C1 controls and marks that reorder text through, so they are escaped.
+/// Prints JSON text as plain ASCII. JSON itself lets some control characters through, and a Windows shell garbles
+/// UTF-8 when it redirects it.
 pub fn json(text: &str) -> Result<(), String> {
     let mut safe = String::with_capacity(text.len() + 1);
     for c in text.chars().chain(['\n']) {
-        if c != '\n' && is_unprintable(c) {
-            let _ = write!(safe, "\\u{:04x}", u32::from(c));
-        } else {
+        if matches!(c, '\n' | ' '..='~') {
             safe.push(c);
+        } else {
+            c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(safe, "\\u{unit:04x}"));
         }
     }
     verbatim(safe.as_bytes())
@@ -122,6 +124,19 @@ impl Page {
         }
     }
 
+    /// The same, for a list that may be long.
+    pub fn short_list(&mut self, heading: &str, items: &[String], most: usize) {
+        self.list(heading, items.iter().take(most));
+        self.more(items.len().saturating_sub(most), "line");
+    }
+
+    /// Says how many were left off a list or a table, if any were.
+    pub fn more(&mut self, count: usize, noun: &str) {
+        if count > 0 {
+            self.indented(FAINT, &format!("... and {}; see --json", plural(count, &format!("more {noun}"))));
+        }
+    }
+
     /// Never wrapped, so that it can be copied.
     pub fn command(&mut self, text: &str) {
         let _ = writeln!(self.text, "  {}", printable(text));
@@ -129,7 +144,10 @@ impl Page {
 
     pub fn table(&mut self, table: Table) {
         for line in table.lines(self.width) {
-            self.text.extend([&line, "\n"]);
+            match line {
+                Line::Cells(cells) => self.text.extend([&cells, "\n"]),
+                Line::Title(title) => self.indented(TITLE, &title),
+            }
         }
     }
 

@@ -22,6 +22,10 @@ impl Progress {
         self.0.inc(steps);
     }
 
+    pub fn reach(&self, step: u64) {
+        self.0.set_position(step);
+    }
+
     pub fn say(&self, message: &str) {
         self.0.set_message(printable(message));
     }

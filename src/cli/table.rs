@@ -16,7 +16,16 @@ pub enum Column<'a> {
 
 pub struct Table {
     table: comfy_table::Table,
+    titles: Vec<String>,
 }
+
+pub(super) enum Line {
+    Cells(String),
+    Title(String),
+}
+
+/// Holds a title's place while the columns are laid out. No cell can contain a control character.
+const TITLE_MARK: &str = "\u{1}";
 
 impl Table {
     /// A heading may hold a line break.
@@ -31,20 +40,28 @@ impl Table {
                 column.set_constraint(ColumnConstraint::ContentWidth);
             }
         }
-        Self { table }
+        Self { table, titles: Vec::new() }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
         self.table.add_row(cells.into_iter().map(|cell| printable(cell.as_ref())));
     }
 
-    pub(super) fn lines(mut self, width: u16) -> Vec<String> {
+    /// A line across all columns, above the rows that follow.
+    pub fn title(&mut self, text: String) {
+        self.table.add_row([TITLE_MARK]);
+        self.titles.push(text);
+    }
+
+    pub(super) fn lines(mut self, width: u16) -> Vec<Line> {
         self.table.set_width(width);
         let headings = self.table.header().into_iter().flat_map(|row| row.cell_iter());
         let heading_lines = headings.map(|cell| cell.content().lines().count()).max().unwrap_or(0);
+        let mut titles = self.titles.into_iter();
         let line = |(at, line): (usize, String)| match line.trim_end() {
-            line if at < heading_lines => format!("{FAINT}{line}{FAINT:#}"),
-            line => line.to_owned(),
+            line if at < heading_lines => Line::Cells(format!("{FAINT}{line}{FAINT:#}")),
+            line if line.contains(TITLE_MARK) => Line::Title(titles.next().unwrap_or_default()),
+            line => Line::Cells(line.to_owned()),
         };
         self.table.lines().enumerate().map(line).collect()
     }

@@ -46,7 +46,8 @@ impl<'a> Count<'a> {
         Self::over(workload, |host| host.instance.attribute(Instance::ZONE) == Some(zone), may_run)
     }
 
-    fn over(
+    /// Over some of the usable instances and some of the counted shapes.
+    pub fn over(
         workload: &'a Workload<'a>,
         host_is_in: impl Fn(&Host) -> bool,
         shape_is_in: impl Fn(ShapeId) -> bool,

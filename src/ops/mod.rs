@@ -53,6 +53,16 @@ pub struct Sessions<'a> {
     pub writing: Session<'a>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "there is no cluster {name} in this account and Region; {}",
+    suggest_clusters(name, tagged.iter().map(String::as_str))
+)]
+pub struct UnknownCluster {
+    pub name: String,
+    pub tagged: Vec<String>,
+}
+
 impl Engine {
     pub fn new(cloud: Rc<dyn Cloud>, variables: Variables, clock: Clock) -> Self {
         Self { cloud, clock, pacer: Pacer::new(variables.calls_per_second), cache: Cache::default(), variables }
@@ -77,18 +87,24 @@ impl Engine {
         name: &str,
         asked: Option<&TaskName>,
     ) -> Result<Cluster, String> {
+        self.find_named(session, name, asked).await?.map_err(|unknown| unknown.to_string())
+    }
+
+    /// The same, for a caller that has its own advice on a cluster that does not exist.
+    pub async fn find_named(
+        &self,
+        session: Session<'_>,
+        name: &str,
+        asked: Option<&TaskName>,
+    ) -> Result<Result<Cluster, UnknownCluster>, String> {
         let name = checked_cluster_name(name)?;
         let mut found = collect::discover(session).await.map_err(|error| error.to_string())?;
         let untagged = || Cluster { name: name.to_owned(), ..Cluster::default() };
         let mut cluster = found.clusters.remove(name).unwrap_or_else(untagged);
         match self.read(session, &mut cluster, asked).await {
-            Ok(()) => Ok(cluster),
+            Ok(()) => Ok(Ok(cluster)),
             Err(error) if error.fault.kind == FaultKind::UnknownCluster && cluster.groups.is_empty() => {
-                let tagged = found.clusters.keys().map(String::as_str);
-                Err(format!(
-                    "there is no cluster {name} in this account and Region; {}",
-                    suggest_clusters(name, tagged)
-                ))
+                Ok(Err(UnknownCluster { name: cluster.name, tagged: found.clusters.into_keys().collect() }))
             }
             Err(error) => Err(cluster_failure(&cluster, &error)),
         }

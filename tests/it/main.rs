@@ -1,6 +1,7 @@
 //! Every integration test, in one binary because the AWS SDK is slow to link.
 
 mod advise;
+mod cli;
 mod count;
 mod faults;
 mod harness;

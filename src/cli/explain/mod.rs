@@ -1,0 +1,78 @@
+//! `explain`: the count, why it is what it is, and what would raise it.
+
+mod scaling;
+mod sections;
+
+use serde::Serialize;
+
+use super::output::{FAINT, Output};
+use super::source::{Purpose, Source};
+use super::{Exit, run};
+use crate::count::Count;
+use crate::explain::Explanation;
+use crate::model::Cluster;
+use crate::ops::pass::ClusterAnswer;
+use crate::settings::Settings;
+use crate::workload::Workload;
+
+const EXAMPLES: &str = "\
+It only reads, and the cluster need not be tagged.
+
+Examples:
+  ecs-headroom explain
+  ecs-headroom explain prod --profile ops --region eu-west-1
+  ecs-headroom explain shop --snapshot examples/snapshot.json";
+
+/// Show the count, why it is what it is, and what would raise it
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A name or ARN [default: a line for each tagged cluster]
+    cluster: Option<String>,
+    #[command(flatten)]
+    source: Source,
+}
+
+/// Has every key of a pass's answer.
+#[derive(Serialize)]
+struct Answer<'a> {
+    clusters: Vec<Explained>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    failures: &'a [String],
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct Explained {
+    #[serde(flatten)]
+    pass: ClusterAnswer,
+    #[serde(flatten)]
+    why: Explanation,
+}
+
+impl Explained {
+    fn new(cluster: &Cluster) -> Self {
+        let settings = Settings::read(&cluster.groups);
+        let workload = Workload::new(cluster, &settings, None);
+        let count = Count::of_cluster(&workload);
+        // ALLOW_SCALING is the deployed function's variable. Its value in this shell says nothing about that.
+        Self { pass: ClusterAnswer::new(&workload, &count, true), why: Explanation::new(&workload, &count) }
+    }
+}
+
+pub async fn run(args: Args, output: Output) -> Result<Exit, String> {
+    let reading = args.source.read(args.cluster.as_deref(), Purpose::Explain).await?;
+    let clusters = reading.snapshot.clusters.iter().map(Explained::new).collect();
+    let answer = Answer { clusters, failures: &reading.snapshot.failures, dry_run: true };
+    output.show(&answer, |page| match (&answer.clusters[..], &reading.advice) {
+        (_, Some(advice)) => page.paragraph(&format!("Nothing to explain: {advice}.")),
+        ([], None) => {}
+        ([cluster], _) if args.cluster.is_some() => sections::describe(page, &cluster.pass, &cluster.why),
+        (clusters, _) => {
+            run::overview(page, &clusters.iter().map(|cluster| &cluster.pass).collect::<Vec<_>>());
+            page.gap();
+            page.styled(FAINT, "Name a cluster to see why, and what would raise its count.");
+        }
+    })?;
+    Ok(Exit::after(answer.failures))
+}

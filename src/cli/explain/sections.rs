@@ -1,0 +1,174 @@
+//! One cluster's page. Every part has a cap, so that it stays within two screens however large the cluster is.
+
+use std::collections::BTreeSet;
+
+use super::scaling;
+use crate::cli::output::{BAD, FAINT, Page, STRONG};
+use crate::cli::table::Column::{Number, Text};
+use crate::cli::table::Table;
+use crate::count::{Report, TaskSummary};
+use crate::explain::{Alike, Amount, Explanation, Room, Stranded, Waiting};
+use crate::ops::pass::ClusterAnswer;
+use crate::text::{plural, some_of};
+
+const MOST_TASKS: usize = 8;
+const MOST_ROWS: usize = 12;
+const MOST_LINES: usize = 4;
+const BAR_CELLS: u64 = 8;
+
+pub fn describe(page: &mut Page, pass: &ClusterAnswer, why: &Explanation) {
+    let report = &pass.report;
+    page.styled(if report.schedulable_containers == 0 { BAD } else { STRONG }, &report.reason);
+    page.styled(FAINT, &format!("As of {}. Sizes are CPU units/MiB.", why.taken_at.strftime("%F %T UTC")));
+    if report.groups.is_empty() {
+        page.styled(FAINT, "No group of it is tagged aot_schedulable=yes, so no pass publishes this count.");
+    }
+    page.short_list("Bad settings", &report.errors, MOST_LINES);
+    tasks(page, report, why);
+    instances(page, report, &why.instances);
+    page.short_list("Stranded", &why.stranded.iter().filter_map(stranded).collect::<Vec<_>>(), MOST_LINES);
+    page.short_list("Left out", &report.left_out, MOST_LINES);
+    page.short_list("Waiting", &why.waiting.iter().map(waiting).collect::<Vec<_>>(), MOST_LINES);
+    page.short_list("Warnings", &report.warnings, MOST_LINES);
+    scaling::describe(page, &pass.scaling);
+    // Last, because that is what stays on the screen.
+    page.list("What would raise the count", why.remedies.iter().map(|remedy| &remedy.message));
+}
+
+fn tasks(page: &mut Page, report: &Report, why: &Explanation) {
+    if why.tasks.is_empty() {
+        return;
+    }
+    page.heading("Tasks, tightest first");
+    let mut table = Table::new(&[Text("Task"), Number("Size"), Number("Room"), Number("Alone"), Text("Limited by")]);
+    let shown = &why.tasks[..why.tasks.len().min(MOST_TASKS)];
+    for task in shown {
+        let (room, fits) = (task.room.to_string(), task.fits.to_string());
+        table.row([label(task, &why.tasks), size(&task.limit.task), room, fits, task.limit.detail.clone()]);
+    }
+    page.table(table);
+    page.more(why.counted_tasks - shown.len(), "task");
+    let largest = match (&report.largest_cpu, &report.largest_memory) {
+        _ if why.tasks.iter().all(|task| task.room == task.fits) => return,
+        (Some(cpu), Some(memory)) if cpu.task != memory.task => format!("CPU: {}, memory: {}", cpu.task, memory.task),
+        (_, Some(task)) | (Some(task), None) => task.task.clone(),
+        (None, None) => return,
+    };
+    let note = format!(
+        "Room holds for any mix, so it counts slots that fit the largest task ({largest}). Alone is how many fit if no \
+         other task comes."
+    );
+    page.indented(FAINT, &note);
+}
+
+/// Adds what tells it from others of the same name.
+fn label(task: &Room, all: &[Room]) -> String {
+    let summary = &task.limit.task;
+    let namesakes = || all.iter().filter(|other| other.limit.task.task == summary.task);
+    let mut label = summary.task.clone();
+    if namesakes().any(|other| other.limit.task.definition != summary.definition) {
+        label = if summary.task == summary.family {
+            summary.definition.clone()
+        } else {
+            format!("{label} ({})", summary.definition)
+        };
+    }
+    match &task.provider {
+        Some(provider) if namesakes().any(|other| other.provider != task.provider) => format!("{label} on {provider}"),
+        _ => label,
+    }
+}
+
+fn size(task: &TaskSummary) -> String {
+    format!("{}/{}", task.cpu, task.memory)
+}
+
+fn instances(page: &mut Page, report: &Report, rows: &[Alike]) {
+    if rows.is_empty() {
+        return;
+    }
+    let counts = report.limiting.is_some();
+    page.heading(&match &report.limiting {
+        Some(limit) => format!("Usable instances, and their room for {}", limit.task.task),
+        None => "Usable instances".to_owned(),
+    });
+    // Where only CPU and memory matter, the slots are the room.
+    let with_slots = counts && rows.iter().any(|row| row.slots != row.room);
+    let mut columns = vec![Text("Instances"), Number("CPU used"), Number("Memory used")];
+    columns.extend(with_slots.then_some(Number("Slots")));
+    columns.extend(if counts { vec![Number("Room"), Text("Limited by")] } else { vec![Number("Idle")] });
+    let mut table = Table::new(&columns);
+    let (shown, rest) = rows.split_at(rows.len().min(MOST_ROWS));
+    for rows in shown.chunk_by(|a, b| a.group == b.group) {
+        table.title(group_title(report, rows[0].group.as_deref()));
+        for row in rows {
+            let Alike { registered, free, .. } = row;
+            let kind = row.instance_type.as_deref().unwrap_or("mixed");
+            let mut cells = vec![
+                format!("{} {kind}", row.ec2_ids.len()),
+                bar(free.cpu, registered.cpu),
+                bar(free.memory, registered.memory),
+            ];
+            cells.extend(with_slots.then(|| row.slots.to_string()));
+            cells.push(row.room.to_string());
+            cells.extend(if row.ruled_out { Some("ruled out".to_owned()) } else { row.detail.clone() });
+            table.row(cells);
+        }
+    }
+    page.table(table);
+    page.more(rest.iter().map(|row| row.ec2_ids.len()).sum(), "instance");
+    // A constraint is too long for a cell.
+    let causes = shown.iter().filter(|row| row.ruled_out).filter_map(|row| row.detail.as_deref());
+    let causes = Vec::from_iter(causes.collect::<BTreeSet<_>>());
+    if !causes.is_empty() {
+        page.indented(FAINT, &format!("Ruled out, even when empty, by {}.", some_of(&causes, 3)));
+    }
+}
+
+fn group_title(report: &Report, group: Option<&str>) -> String {
+    let Some(name) = group else { return "In no group".to_owned() };
+    match report.groups.iter().find(|group| group.name == name) {
+        Some(group) if report.groups.len() > 1 => {
+            format!("Group {name} (its own count is {})", group.schedulable_containers)
+        }
+        Some(_) => format!("Group {name}"),
+        None => format!("Group {name} (not tagged)"),
+    }
+}
+
+fn bar(free: u64, registered: u64) -> String {
+    let used =
+        |scale: u64| (scale * registered.saturating_sub(free) + registered / 2).checked_div(registered).unwrap_or(0);
+    let cells = |cell: &str, count: u64| cell.repeat(count as usize);
+    format!("{}{} {:>3}%", cells("█", used(BAR_CELLS)), cells("░", BAR_CELLS - used(BAR_CELLS)), used(100))
+}
+
+/// Nothing for the remainders that every cluster has.
+fn stranded(stranded: &Stranded) -> Option<String> {
+    let Stranded { amount: Amount { cpu, memory }, registered, .. } = *stranded;
+    let (vcpus, gib) = (format!("{:.1} vCPU", cpu as f64 / 1024.0), format!("{:.1} GiB", memory as f64 / 1024.0));
+    let is_much = |part: u64, whole: u64| part > 0 && 4 * part >= whole;
+    let what = match (is_much(cpu, registered.cpu), is_much(memory, registered.memory)) {
+        _ if stranded.slots > 0 => format!(
+            "{vcpus} and {gib} are free in pieces smaller than a slot. In one place they would make {}",
+            plural(stranded.slots, "more slot")
+        ),
+        (true, true) => format!("{vcpus} and {gib} are free, which is less than a slot"),
+        (true, false) => format!("{vcpus} is free, with too little memory beside it"),
+        (false, true) => format!("{gib} is free, with too little CPU beside it"),
+        (false, false) => return None,
+    };
+    Some(format!("{}: {what}.", stranded.group.as_deref().unwrap_or("In no group")))
+}
+
+fn waiting(waiting: &Waiting) -> String {
+    let Waiting { limit, count, fits, .. } = waiting;
+    let detail = &limit.detail;
+    let why = match fits {
+        _ if *fits >= u64::from(*count) => "there is room now; if this lasts, read the service's events".to_owned(),
+        _ if waiting.unplaceable => format!("no new instance would help, because of {detail}"),
+        0 => format!("none fits, because of {detail}"),
+        _ => format!("there is room for only {fits}, because of {detail}"),
+    };
+    format!("{count} of {} ({}): {why}.", limit.task.task, size(&limit.task))
+}

@@ -1,0 +1,63 @@
+//! `fit`: exactly how many of one task a cluster can take now.
+
+use serde::Serialize;
+
+use super::Exit;
+use super::output::{BAD, GOOD, Output, STRONG};
+use super::source::{Purpose, Source};
+use crate::ops::fit::{FitAnswer, fit};
+use crate::settings::TaskName;
+
+const EXAMPLES: &str = "\
+Examples:
+  ecs-headroom fit prod web
+  ecs-headroom fit prod web:7 --at-least 10 && ./deploy
+  ecs-headroom fit prod \"0.5 vCPU/2 GB\" --json";
+
+/// Say exactly how many of one task fit now
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A name or ARN, tagged or not
+    cluster: String,
+    /// A family, family:7, a definition's ARN, or a size such as 512/2048
+    task: String,
+    /// Exit 1 unless this many fit
+    #[arg(long, value_name = "N")]
+    at_least: Option<u64>,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    fit: FitAnswer,
+    at_least: Option<u64>,
+    /// How many of those do not fit.
+    short: u64,
+}
+
+pub async fn run(args: Args, output: Output) -> Result<Exit, String> {
+    let task = TaskName::parse(&args.task)?;
+    let reading = args.source.read(Some(&args.cluster), Purpose::Fit(&task)).await?;
+    let cluster = &reading.snapshot.clusters[0];
+    let fit = fit(cluster, &task).map_err(|error| match task.definition() {
+        Some(name) if args.source.is_snapshot() && cluster.definition(name).is_none() => {
+            format!("{error}. A snapshot has only the families that were in use")
+        }
+        _ => error,
+    })?;
+    let short = args.at_least.unwrap_or(0).saturating_sub(fit.fits);
+    let answer = Answer { fit, at_least: args.at_least, short };
+    output.show(&answer, |page| {
+        page.styled(STRONG, &answer.fit.reason);
+        match answer.at_least {
+            Some(wanted) if short > 0 => page.styled(BAD, &format!("That is {short} short of the {wanted} asked for.")),
+            Some(wanted) => page.styled(GOOD, &format!("That is enough for the {wanted} asked for.")),
+            None => {}
+        }
+        page.list("Warnings", &answer.fit.warnings);
+    })?;
+    Ok(if short > 0 { Exit::No } else { Exit::Yes })
+}

@@ -1,0 +1,162 @@
+//! Where the commands that only look get their clusters: from the account, or from a snapshot of it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+
+use super::account::{Account, TIME_LIMIT};
+use super::progress::Progress;
+use crate::aws::{Call, CallError, Session};
+use crate::input;
+use crate::model::Cluster;
+use crate::ops::pass::Request;
+use crate::ops::{Engine, checked_cluster_name, cluster_failure};
+use crate::settings::TaskName;
+use crate::snapshot::Snapshot;
+use crate::text::{nearest, some_of};
+
+const CLUSTERS_AT_ONCE: usize = 8;
+/// A suggestion is not worth a long wait.
+const FOR_SUGGESTIONS: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Source {
+    /// Read this snapshot, or - for standard input, instead of AWS
+    #[arg(long, value_name = "FILE")]
+    snapshot: Option<PathBuf>,
+    #[command(flatten)]
+    account: Account,
+}
+
+/// What is read besides what the count needs.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// That task's definition.
+    Fit(&'a TaskName),
+    /// What a pass reads for scaling.
+    Explain,
+    /// That, and whatever `fit` may be asked later.
+    Snapshot,
+}
+
+pub struct Reading {
+    pub snapshot: Snapshot,
+    /// What to do if there is no cluster and no failure.
+    pub advice: Option<String>,
+}
+
+impl Source {
+    pub fn is_snapshot(&self) -> bool {
+        self.snapshot.is_some()
+    }
+
+    /// The named cluster, or else all.
+    pub async fn read(&self, name: Option<&str>, purpose: Purpose<'_>) -> Result<Reading, String> {
+        let name = name.map(checked_cluster_name).transpose()?;
+        let Some(path) = &self.snapshot else { return live(&self.account, name, purpose).await };
+        let mut snapshot = Snapshot::read(path)?;
+        let file = input::name(path);
+        if let Some(name) = name {
+            let Some(at) = snapshot.clusters.iter().position(|cluster| cluster.name == name) else {
+                let names = nearest(name, snapshot.clusters.iter().map(|cluster| &*cluster.name)).join(", ");
+                let hint =
+                    if names.is_empty() { "it has none".to_owned() } else { format!("the nearest are: {names}") };
+                return Err(format!("there is no cluster {name} in {file}; {hint}"));
+            };
+            snapshot = Snapshot { clusters: vec![snapshot.clusters.swap_remove(at)], failures: Vec::new() };
+        }
+        let advice = (snapshot == Snapshot::default()).then(|| format!("there is no cluster in {file}"));
+        Ok(Reading { snapshot, advice })
+    }
+}
+
+pub async fn live(account: &Account, name: Option<&str>, purpose: Purpose<'_>) -> Result<Reading, String> {
+    let engine = account.engine().await?;
+    let session = engine.sessions(TIME_LIMIT).reading;
+    let snapshot = match name {
+        Some(name) => Snapshot { clusters: vec![named(&engine, session, name, purpose).await?], failures: Vec::new() },
+        None => tagged(&engine, session, purpose).await,
+    };
+    let mut advice = None;
+    if snapshot == Snapshot::default() {
+        let names = cluster_names(session).await;
+        let list = if names.is_empty() { String::new() } else { format!(": {}", some_of(&names, 10)) };
+        let within = if engine.variables.clusters.is_some() { " that CLUSTERS matches" } else { "" };
+        advice = Some(format!(
+            "no cluster{within} has a group tagged aot_schedulable=yes in this Region; name one, tagged or not{list}"
+        ));
+    }
+    Ok(Reading { snapshot, advice })
+}
+
+async fn named(engine: &Engine, session: Session<'_>, name: &str, purpose: Purpose<'_>) -> Result<Cluster, String> {
+    let _progress = Progress::spinner(&format!("Reading {name}"));
+    let asked = if let Purpose::Fit(task) = purpose { Some(task) } else { None };
+    let mut cluster = match engine.find_named(session, name, asked).await? {
+        Ok(cluster) => cluster,
+        Err(unknown) if unknown.tagged.is_empty() => {
+            let names = cluster_names(session).await;
+            return Err(match nearest(name, names.iter().map(String::as_str)).join(", ") {
+                none if none.is_empty() => unknown.to_string(),
+                names => {
+                    format!("there is no cluster {} in this account and Region; the nearest are: {names}", unknown.name)
+                }
+            });
+        }
+        Err(unknown) => return Err(unknown.to_string()),
+    };
+    complete(engine, session, &mut cluster, purpose).await.map_err(|error| cluster_failure(&cluster, &error))?;
+    Ok(cluster)
+}
+
+async fn tagged(engine: &Engine, session: Session<'_>, purpose: Purpose<'_>) -> Snapshot {
+    let (clusters, failures) = {
+        let _progress = Progress::spinner("Finding the tagged groups");
+        engine.choose(session, &Request::default()).await
+    };
+    let progress = Progress::bar("Reading clusters", clusters.len() as u64);
+    let read = async |mut cluster: Cluster| {
+        let read = async {
+            engine.read(session, &mut cluster, None).await?;
+            complete(engine, session, &mut cluster, purpose).await
+        };
+        read.await.map_err(|error| cluster_failure(&cluster, &error)).map(|()| cluster)
+    };
+    let mut snapshot = Snapshot { clusters: Vec::new(), failures };
+    let mut reads = stream::iter(clusters).map(read).buffer_unordered(CLUSTERS_AT_ONCE);
+    while let Some(read) = reads.next().await {
+        progress.advance(1);
+        match read {
+            Ok(cluster) => snapshot.clusters.push(cluster),
+            Err(failure) => snapshot.failures.push(failure),
+        }
+    }
+    snapshot.clusters.sort_by(|a, b| a.name.cmp(&b.name));
+    snapshot.failures.sort();
+    snapshot
+}
+
+async fn complete(
+    engine: &Engine,
+    session: Session<'_>,
+    cluster: &mut Cluster,
+    purpose: Purpose<'_>,
+) -> Result<(), CallError> {
+    if let Purpose::Explain | Purpose::Snapshot = purpose {
+        engine.read_for_scaling(session, cluster).await;
+    }
+    if let Purpose::Snapshot = purpose {
+        engine.read_latest_revisions(session, cluster).await?;
+    }
+    Ok(())
+}
+
+/// Nothing if the credentials do not allow the call.
+async fn cluster_names(session: Session<'_>) -> Vec<String> {
+    let session = session.within(FOR_SUGGESTIONS);
+    let mut names =
+        session.all(Call::ListClusters, |token| session.cloud.list_clusters(token)).await.unwrap_or_default();
+    names.sort();
+    names
+}

@@ -1,0 +1,146 @@
+//! Writing snapshots, and reading them however they arrive.
+
+use std::fs;
+
+use ecs_headroom::count::Count;
+use ecs_headroom::explain::Explanation;
+use ecs_headroom::ops::pass::ClusterAnswer;
+use ecs_headroom::settings::Settings;
+use ecs_headroom::snapshot::Snapshot;
+use ecs_headroom::workload::Workload;
+use insta::assert_snapshot;
+use serde_json::json;
+
+use super::*;
+use crate::harness::{cluster, clusters_of_seven, main_group, task};
+use crate::standin::*;
+
+fn example() -> String {
+    fs::read_to_string(EXAMPLE).unwrap()
+}
+
+#[test]
+fn a_snapshot_gives_the_answers_of_the_live_account() {
+    let (mut account, [first, second, stopping, _]) = cluster(main_group().tag("aot_scaling", "plan"));
+    account.serve(Service::new(web().host_port(80)), &[first, second]);
+    account.define(task("web", 1024, 500).revision(2));
+    let ending = account.run(task("job", 256, 256), stopping);
+    account.begin_stop(ending);
+    let aws = StandIn::start(account);
+    let snapshot = live(&aws, "snapshot prod").out;
+    for arguments in ["explain", "explain prod", "fit prod web --json", "fit prod web:1", "fit prod 256/512"] {
+        assert_eq!(from_input(&snapshot, arguments).page(), live(&aws, arguments).page(), "{arguments}");
+    }
+    assert!(from_input(&snapshot, "explain prod").text().contains("a task is still stopping"));
+    assert_eq!(from_input(&snapshot, "fit prod web --json").json()["limiting"]["definition"], "web:2");
+}
+
+#[test]
+fn a_snapshot_of_all_clusters_remembers_the_one_that_failed() {
+    let aws = StandIn::start(clusters_of_seven(&["prod", "stage"]));
+    aws.fail(When::call(Op::ListServices).on("stage"), Refusal::Denied);
+    let taken = live(&aws, "snapshot");
+    let read = from_input(&taken.out, "explain");
+    assert_eq!((taken.code, read.code, &read.err), (2, 2, &taken.err));
+    assert!(read.out.contains("prod") && read.err.contains("cluster stage"), "{read:?}");
+}
+
+#[test]
+fn version_1_is_still_read_whole() {
+    let text = fs::read(VERSION_1).unwrap();
+    let written = Snapshot::parse(&text).unwrap().to_json().unwrap();
+    let (kept, written): (Value, Value) =
+        (serde_json::from_slice(&text).unwrap(), serde_json::from_str(&written).unwrap());
+    assert_eq!(written["clusters"], kept["clusters"]);
+    assert_snapshot!(from_file(VERSION_1, "explain prod").text());
+}
+
+#[test]
+fn the_example_is_written_as_the_command_would_write_it() {
+    assert_eq!(Snapshot::parse(example().as_bytes()).unwrap().to_json().unwrap(), example().trim_end());
+}
+
+#[test]
+fn a_file_from_a_windows_shell_is_read() {
+    let windows = format!("\u{feff}{}", example().replace('\n', "\r\n"));
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+    let expected = from_file(EXAMPLE, "explain shop").out;
+    for bytes in [windows.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        assert_eq!(from_input(bytes, "explain shop").text(), expected);
+    }
+}
+
+#[test]
+fn a_bad_file_gets_its_cause() {
+    let example = example();
+    let task_line = example.lines().find(|line| line.contains("\"created_at\"")).unwrap();
+    for (text, cause) in [
+        (String::new(), "is empty"),
+        (example[..example.len() / 2].to_owned(), "is cut short at line"),
+        ("start,duration\n".to_owned(), "is not valid JSON"),
+        ("[1, 2, 3]".to_owned(), "is JSON, but not a snapshot"),
+        (json!({"clusters": [{"clusterName": "shop"}], "version": 1}).to_string(), "is JSON, but not a snapshot"),
+        (json!({"format": "ecs-headroom-snapshot", "version": 2, "clusters": 0}).to_string(), "version 2, and this"),
+        (example.replacen("\"version\":1,", "", 1), "its version is not"),
+        (example.replacen("\"connected\":true,", "", 1), "missing field `connected` at line"),
+        (example.replacen("\"api:112\":{", "\"api:1\":{", 1), "lacks the task definition \"api:112\""),
+        (example.replacen(task_line, &task_line.repeat(2), 1), "twice"),
+        (example.replacen("\"desired\":4", "\"desired\":-4", 1), "is damaged (invalid value: integer `-4`"),
+    ] {
+        from_input(text, "explain shop").assert_error(&["standard input", cause]);
+    }
+    from_file("no-such-file.json", "explain").assert_error(&["no-such-file.json cannot be read"]);
+    from_file(EXAMPLE, "explain shpo").assert_error(&["no cluster shpo", "the nearest are: shop"]);
+}
+
+#[test]
+fn a_file_over_the_limit_is_refused_unread() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len((256 << 20) + 1).unwrap();
+    from_file(file.path().to_str().unwrap(), "explain").assert_error(&["limit of 256 MiB"]);
+}
+
+/// Each value that could be put in the place of the one at `pointer`, and still be of its type.
+fn extremes(value: &Value, pointer: String, found: &mut Vec<(String, Value)>) {
+    let others = match value {
+        Value::Number(_) => vec![json!(0), json!(u32::MAX)],
+        Value::Bool(flag) => vec![json!(!flag)],
+        Value::String(text) if text.ends_with('Z') => {
+            vec![json!("9999-12-30T22:00:00Z"), json!("-009999-01-02T02:00:00Z")]
+        }
+        Value::String(_) => vec![json!("")],
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(at, item)| extremes(item, format!("{pointer}/{at}"), found));
+            vec![json!([])]
+        }
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, field)| extremes(field, format!("{pointer}/{key}"), found));
+            vec![json!({})]
+        }
+        Value::Null => Vec::new(),
+    };
+    found.extend(others.into_iter().map(|other| (pointer.clone(), other)));
+}
+
+#[test]
+fn no_one_extreme_value_in_a_file_is_a_panic() {
+    let file: Value = serde_json::from_slice(&fs::read(VERSION_1).unwrap()).unwrap();
+    let mut edits = Vec::new();
+    extremes(&file, String::new(), &mut edits);
+    let (mut explained, mut panics) = (0, Vec::new());
+    for (pointer, value) in edits {
+        let mut file = file.clone();
+        *file.pointer_mut(&pointer).unwrap() = value.clone();
+        for cluster in Snapshot::parse(file.to_string().as_bytes()).unwrap_or_default().clusters {
+            let explain = || {
+                let settings = Settings::read(&cluster.groups);
+                let workload = Workload::new(&cluster, &settings, None);
+                let count = Count::of_cluster(&workload);
+                drop((ClusterAnswer::new(&workload, &count, true), Explanation::new(&workload, &count)));
+            };
+            panics.extend(std::panic::catch_unwind(explain).err().map(|_| format!("{pointer} = {value}")));
+            explained += 1;
+        }
+    }
+    assert!(panics.is_empty() && explained > 1000, "of {explained}: {panics:#?}");
+}
