@@ -9,7 +9,7 @@ mod tests;
 use serde::Serialize;
 
 pub use history::{History, MOST_DAYS, Series, USAGE_PERIOD_SECONDS, Window};
-pub use room::{Change, Room, Spell, Spells, Verdict};
+pub use room::{Change, Room, Spells, Verdict};
 pub use services::{MARGIN_PERCENT, ServiceUse, Use};
 
 use crate::count::Count;

@@ -1,5 +1,6 @@
 use jiff::{SignedDuration, Timestamp};
 
+use super::room::Spell;
 use super::*;
 
 const DAY: i64 = 1440;

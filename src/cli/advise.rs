@@ -9,7 +9,7 @@ use super::output::{FAINT, Output, Page, STRONG};
 use super::progress::Progress;
 use super::table::Column::{Number, Text};
 use super::table::Table;
-use crate::advise::{Advice, Change, MARGIN_PERCENT, MOST_DAYS, Room, Spell, Spells, Use};
+use crate::advise::{Advice, Change, MARGIN_PERCENT, MOST_DAYS, Room, Spells, Use};
 use crate::ops::advise::advise;
 use crate::text::{duration, plural};
 
@@ -72,7 +72,7 @@ fn verdict(page: &mut Page, advice: &Advice) {
     }
     for command in &advice.commands {
         page.gap();
-        page.command(command);
+        page.unwrapped(command);
     }
 }
 
@@ -87,25 +87,27 @@ fn history(page: &mut Page, advice: &Advice) {
     ));
     // A step counts whole if any minute of it does.
     let about = if room.step_seconds > 60 { "up to " } else { "" };
-    let summary = |spells: &Spells| {
-        let one = |spell: &&Spell| format!("{} from {}", duration(spell.seconds), spell.from.strftime("%a %F %R"));
-        let longest: Vec<String> = spells.longest(MOST_SPELLS_SHOWN).iter().map(one).collect();
-        let times = plural(spells.spells.len(), "spell");
-        format!("for {about}{} in {times}. The longest, in UTC: {}.", duration(spells.seconds), longest.join("; "))
+    let spells = |page: &mut Page, what: &str, spells: &Spells| {
+        let (time, count) = (duration(spells.seconds), spells.spells.len());
+        let shown = if count > MOST_SPELLS_SHOWN { "; the longest" } else { "" };
+        page.bullet(&format!("{what} for {about}{time} in {}{shown}:", plural(count, "spell")));
+        for spell in spells.longest(MOST_SPELLS_SHOWN) {
+            page.unwrapped(&format!("    {}  {}", spell.from.strftime("%a %F %R UTC"), duration(spell.seconds)));
+        }
     };
-    page.bullet(&match lowest {
-        0 => format!("It was 0 {}", summary(&room.zero)),
-        lowest => format!("It never fell below {lowest}."),
-    });
-    page.bullet(&match &room.waiting {
-        None => "WaitingTasks is not published; METRICS=standard adds it.".to_owned(),
+    match lowest {
+        0 => spells(page, "It was 0", &room.zero),
+        lowest => page.bullet(&format!("It never fell below {lowest}.")),
+    }
+    match &room.waiting {
+        None => page.bullet("WaitingTasks is not published; METRICS=standard adds it."),
         Some(waiting) => match waiting.spells.iter().filter_map(|spell| spell.most_waiting).max() {
-            None => "No task was seen waiting.".to_owned(),
-            Some(most) => format!("Tasks waited, up to {most} at once, {}", summary(waiting)),
+            None => page.bullet("No task was seen waiting."),
+            Some(most) => spells(page, &format!("Tasks waited, at most {most} at once,"), waiting),
         },
-    });
+    }
     if let Some(blocked) = room.blocked.as_ref().filter(|blocked| blocked.seconds > 0) {
-        page.bullet(&format!("Scaling was blocked {}", summary(blocked)));
+        spells(page, "Scaling was blocked", blocked);
     }
     match room.flaps {
         Some(flaps) if flaps > advice.window.days => {

@@ -137,8 +137,8 @@ impl Page {
         }
     }
 
-    /// Never wrapped, so that it can be copied.
-    pub fn command(&mut self, text: &str) {
+    /// One indented line, kept whole: a command to copy, or an item that lines up with others.
+    pub fn unwrapped(&mut self, text: &str) {
         let _ = writeln!(self.text, "  {}", printable(text));
     }
 

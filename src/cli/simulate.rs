@@ -51,6 +51,9 @@ pub struct Args {
     /// From an instance's launch until it takes tasks
     #[arg(long, value_name = "N", default_value_t = 150, value_parser = value_parser!(u32).range(..=3600))]
     boot_seconds: u32,
+    /// The zones that scale-in must keep balanced
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=6))]
+    zones: u32,
     /// As the tag aot_idle_minutes
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=10_080))]
     idle_minutes: Option<u32>,
@@ -77,6 +80,7 @@ pub fn run(args: Args, output: Output) -> Result<Exit, String> {
         instance: resources(args.instance, args.gpus),
         placement: args.placement,
         boot_seconds: args.boot_seconds,
+        zones: args.zones,
         price: args.price,
         idle_minutes: args.idle_minutes,
         keep_room_for: args.tasks.iter().map(|&size| resources(size, 0)).collect(),
@@ -104,11 +108,11 @@ pub fn run(args: Args, output: Output) -> Result<Exit, String> {
 fn describe(page: &mut Page, report: &Report) {
     let setup = &report.setup;
     page.paragraph(&format!(
-        "{} over {}, on instances of {} that boot in {}, placed by {}.",
+        "{} over {}, on instances of {} that boot in {}s, placed by {}.",
         plural(report.results[0].tasks, "task"),
         duration(report.span_seconds.into()),
         setup.instance,
-        duration(setup.boot_seconds.into()),
+        setup.boot_seconds,
         setup.placement,
     ));
     page.gap();
@@ -146,6 +150,7 @@ fn describe(page: &mut Page, report: &Report) {
     page.list("Left out, because no instance could hold them", shown.iter().map(kind).chain(more));
     page.list("Notes on the trace", &report.notes);
     page.gap();
+    page.styled(FAINT, "If 1% more hours is worth 1% of the tasks not waiting:");
     page.styled(STRONG, &report.recommendation);
 }
 

@@ -15,8 +15,6 @@ use crate::settings::Settings;
 use crate::state::Clock;
 use crate::workload::Workload;
 
-const ZONE: &str = "a";
-
 pub struct Headroom<'a> {
     trace: &'a [trace::Task],
     settings: Settings,
@@ -48,7 +46,7 @@ impl<'a> Headroom<'a> {
             name: "simulated".into(),
             tags: tags.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
             max: super::MOST_INSTANCES,
-            zones: vec![ZONE.into()],
+            zones: (0..setup.zones).map(|zone| format!("zone-{zone}")).collect(),
             controls: Some(Controls::default()),
             ..Group::default()
         };
@@ -62,7 +60,6 @@ impl<'a> Headroom<'a> {
             connected: true,
             registered: setup.instance,
             free: setup.instance,
-            attributes: [(Instance::ZONE.to_owned(), ZONE.to_owned())].into(),
             ..Instance::default()
         };
         let (instances, tasks, stopped) = Default::default();
@@ -73,13 +70,20 @@ impl<'a> Headroom<'a> {
         let group = &mut self.cluster.groups[0];
         match change {
             Change::Launched(host) => {
+                // Auto Scaling picks the emptiest zone.
+                let members_in = |zone: &&String| group.members.iter().filter(|member| member.zone == **zone).count();
+                let zone = group.zones.iter().min_by_key(members_in).cloned().unwrap_or_default();
                 let lifecycle = Lifecycle("InService".into());
-                group.members.push(Member { id: host.to_string(), zone: ZONE.into(), lifecycle, protected: false });
+                group.members.push(Member { id: host.to_string(), zone, lifecycle, protected: false });
                 group.desired += 1;
             }
             Change::Joined(host) => {
                 let (id, ec2_id) = (host.to_string(), host.to_string());
-                let instance = Instance { id, ec2_id, registered_at: timestamp(time), ..self.new_instance.clone() };
+                let member = group.members.iter().rfind(|member| member.id == id);
+                let attributes =
+                    member.map(|member| (Instance::ZONE.to_owned(), member.zone.clone())).into_iter().collect();
+                let instance =
+                    Instance { id, ec2_id, registered_at: timestamp(time), attributes, ..self.new_instance.clone() };
                 self.instances.insert(host, Arc::new(instance));
             }
             Change::Removed(host) => {
@@ -155,7 +159,7 @@ impl Policy for Headroom<'_> {
         changes.iter().for_each(|&(time, change)| self.follow(time, change));
         let GroupPlan { grow, remove, chores, coming, holds, .. } = self.plan(world.now());
         let writes = grow.is_some() || !remove.is_empty() || !chores.tags.is_empty() || !chores.clocks.is_empty();
-        let timeless = holds.iter().all(|entry| matches!(entry.hold, Hold::Headroom { .. }));
+        let timeless = holds.iter().all(|entry| matches!(entry.hold, Hold::Headroom { .. } | Hold::Zone));
         self.at_rest = self.may_rest && !writes && coming == 0 && timeless;
 
         let tags = &mut self.cluster.groups[0].tags;

@@ -38,6 +38,8 @@ pub struct Setup {
     pub instance: Resources,
     pub placement: Placement,
     pub boot_seconds: u32,
+    /// They play no part in placement, but the planner removes only from a fullest one.
+    pub zones: u32,
     /// Of one instance for one hour.
     pub price: Option<f64>,
     /// `aot_idle_minutes`, where it is not left at its default.

@@ -9,7 +9,15 @@ const HALF: Resources = Resources { cpu: 1024, memory: 4000, gpus: 0 };
 const HOUR: u32 = 3600;
 
 fn setup(placement: Placement) -> Setup {
-    Setup { instance: HOST, placement, boot_seconds: 150, price: None, idle_minutes: None, keep_room_for: Vec::new() }
+    Setup {
+        instance: HOST,
+        placement,
+        boot_seconds: 150,
+        zones: 1,
+        price: None,
+        idle_minutes: None,
+        keep_room_for: Vec::new(),
+    }
 }
 
 /// From rows of how many, their start, their duration and their size.
@@ -146,6 +154,14 @@ fn the_planner_remembers_its_instance_at_zero_and_obeys_the_other_tags() {
 }
 
 #[test]
+fn with_several_zones_the_planner_keeps_an_idle_instance_outside_the_fullest() {
+    // Of three instances over two zones, the second is alone in its zone.
+    let tasks = tasks(&[(1, 0, HOUR, HOST), (1, 0, 60, HOST), (1, 0, HOUR, HOST)]);
+    let with = |zones| under_planner(0, &tasks, &Setup { zones, ..setup(Placement::Binpack) }, true).instances;
+    assert_eq!((with(1), with(2)), (vec![(0, 3.0), (660, 2.0)], vec![(0, 3.0)]));
+}
+
+#[test]
 fn the_planner_buys_for_gpus() {
     let setup = Setup { instance: Resources { gpus: 1, ..HOST }, ..setup(Placement::Binpack) };
     assert_eq!(
@@ -238,8 +254,8 @@ proptest! {
     #![proptest_config(crate::text::seeded(24))]
 
     #[test]
-    fn skipping_the_passes_of_a_cluster_at_rest_changes_nothing(tasks in any_tasks(), headroom in 0..6u32, idle in 0..40u32) {
-        let setup = Setup { idle_minutes: Some(idle), ..setup(Placement::Binpack) };
+    fn skipping_the_passes_of_a_cluster_at_rest_changes_nothing(tasks in any_tasks(), headroom in 0..6u32, idle in 0..40u32, zones in 1..4u32) {
+        let setup = Setup { idle_minutes: Some(idle), zones, ..setup(Placement::Binpack) };
         prop_assert_eq!(under_planner(headroom, &tasks, &setup, true), under_planner(headroom, &tasks, &setup, false));
     }
 
