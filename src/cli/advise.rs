@@ -160,9 +160,7 @@ fn services(page: &mut Page, advice: &Advice) {
         ]);
     }
     page.table(table);
-    if advice.services.len() > MOST_SERVICES_SHOWN {
-        page.indented(FAINT, &format!("and {} more; --json lists all", advice.services.len() - MOST_SERVICES_SHOWN));
-    }
+    page.more(advice.services.len().saturating_sub(MOST_SERVICES_SHOWN), "service");
     if let Some(count) = advice.count_if_all_smaller {
         let now = advice.schedulable_containers;
         page.gap();

@@ -140,14 +140,12 @@ fn describe(page: &mut Page, report: &Report) {
         report.least_instance_hours, report.least_instance_hours_without_waiting
     ));
 
-    let (shown, more) = report.too_large.split_at(report.too_large.len().min(MOST_TOO_LARGE_SHOWN));
     let kind = |TooLarge { family, need, tasks }: &TooLarge| match family.as_str() {
         "" => format!("{} of {need}", plural(*tasks, "task")),
         family => format!("{} of {family} ({need})", plural(*tasks, "task")),
     };
-    let more =
-        more.iter().map(|kind| kind.tasks).reduce(|a, b| a + b).map(|tasks| format!("{tasks} more; --json lists all"));
-    page.list("Left out, because no instance could hold them", shown.iter().map(kind).chain(more));
+    let kinds: Vec<String> = report.too_large.iter().map(kind).collect();
+    page.short_list("Left out, because no instance could hold them", &kinds, MOST_TOO_LARGE_SHOWN);
     page.list("Notes on the trace", &report.notes);
     page.gap();
     page.styled(FAINT, "If 1% more hours is worth 1% of the tasks not waiting:");
