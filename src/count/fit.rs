@@ -16,7 +16,7 @@ impl Fit {
     pub fn of(workload: &Workload, shape: ShapeId, ahead: &[(ShapeId, u32)]) -> Self {
         let mut ahead = ahead.to_vec();
         let mut fits = 0;
-        let lacks = workload.usable().filter_map(|host| {
+        let lacks = workload.usable_busy_first().filter_map(|(_, host)| {
             let mut space: Space = host.space.clone();
             for (other, left) in &mut ahead {
                 *left -= workload.fill(host.kind, &mut space, *other, *left);

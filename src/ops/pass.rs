@@ -7,7 +7,7 @@ use futures::{StreamExt, join, stream};
 use serde::Serialize;
 
 use super::metrics::{self, Series};
-use super::{Deed, Engine, Sessions, cluster_failure, suggest_clusters};
+use super::{Deed, Engine, cluster_failure, suggest_clusters};
 use crate::aws::{Datum, Session, collect};
 use crate::count::{Count, Report};
 use crate::log::detail;
@@ -86,11 +86,12 @@ impl Engine {
         if done.len() < total {
             // A huge or hung cluster must not hold up the others.
             failed_so_far = failed(&done);
-            (_, done) = join!(self.settle(sessions, done, None, &mut outcome), reads.collect());
+            // Nor may their scaling eat the time that is kept for publishing the rest.
+            (_, done) = join!(self.settle(sessions.reading, done, None, &mut outcome), reads.collect());
         }
         done.extend(failures.into_iter().map(Err));
         let heartbeat = metrics::heartbeat(&self.variables.function_name, failed_so_far + failed(&done));
-        self.settle(sessions, done, Some(heartbeat), &mut outcome).await;
+        self.settle(sessions.writing, done, Some(heartbeat), &mut outcome).await;
 
         if request.clusters.is_none() {
             self.cache.end_pass();
@@ -153,7 +154,7 @@ impl Engine {
     /// Logs and publishes what was measured, and only then acts on it.
     async fn settle(
         &self,
-        sessions: Sessions<'_>,
+        session: Session<'_>,
         done: Vec<Measurement>,
         heartbeat: Option<Datum>,
         outcome: &mut Outcome,
@@ -170,10 +171,10 @@ impl Engine {
                 Err(failure) => outcome.failures.push(failure),
             }
         }
-        self.publish(sessions.writing, &data, outcome).await;
+        self.publish(session, &data, outcome).await;
 
         let dry_run = outcome.dry_run;
-        let act = answers.iter().map(|answer| self.act(sessions.writing, &answer.scaling, dry_run));
+        let act = answers.iter().map(|answer| self.act(session, &answer.scaling, dry_run));
         let deeds = join_all(act).await;
         data.clear();
         for (answer, deeds) in answers.iter_mut().zip(deeds) {
@@ -184,7 +185,7 @@ impl Engine {
             answer.actions = deeds;
         }
         metrics::drop_refused(&mut data);
-        self.publish(sessions.writing, &data, outcome).await;
+        self.publish(session, &data, outcome).await;
         outcome.clusters.append(&mut answers);
     }
 

@@ -4,8 +4,10 @@ use jiff::SignedDuration;
 
 use super::Hold;
 use super::chores::has_room_for_attributes;
+use super::launches::has_joined;
 use super::stance::Stance;
 use crate::count::Gauge;
+use crate::model::Instance;
 use crate::placement::Space;
 use crate::settings::TaskName;
 use crate::state::Clock;
@@ -15,6 +17,9 @@ use crate::workload::{Host, KindId, ShapeId, Standing, Workload};
 const BRIEF_DISCONNECT: SignedDuration = SignedDuration::from_mins(5);
 /// A task that began this soon after its instance registered began with it.
 const AT_BOOT: SignedDuration = SignedDuration::from_mins(5);
+const BOOTS_TO_JUDGE: usize = 3;
+/// How long a zone that a launch avoided is given to recover, for each instance that it is behind.
+const ZONE_RECOVERY: SignedDuration = SignedDuration::from_mins(30);
 /// Enough for the launches, the flaps, and a remembered instance with several custom attributes.
 const TAGS_TO_LEARN: usize = 6;
 
@@ -31,7 +36,7 @@ pub struct Slot {
 
 pub struct Board<'a> {
     workload: &'a Workload<'a>,
-    /// In the order in which tasks are placed: busy instances first, so that idle ones stay free to go.
+    /// In the order in which tasks are placed.
     pub slots: Vec<Slot>,
     pub gauge: Gauge<'a>,
     /// The room to keep for each of the gauge's shapes.
@@ -62,13 +67,9 @@ impl<'a> Board<'a> {
             host.starting.iter().for_each(|&daemon| space.join(&workload.shapes[daemon].group));
             Slot { kind: host.kind, space, host: at, used: false, doubt: None }
         };
-        for busy in [true, false] {
-            let hosts = workload.hosts.iter().enumerate();
-            let hosts = hosts.filter(|(_, host)| host.standing == Standing::Usable && host.busy == busy);
-            board.slots.extend(hosts.map(|(at, host)| slot(host, Some(at))));
-        }
+        board.slots.extend(workload.usable_busy_first().map(|(at, host)| slot(host, Some(at))));
         for stance in stances {
-            let returning = stance.hosts(workload).filter(|host| stance.keeps_state && is_returning(workload, host));
+            let returning = stance.hosts(workload).filter(|host| is_returning(workload, stance, host));
             board.slots.extend(returning.map(|host| slot(host, None)));
             board.expect_coming(stance);
         }
@@ -102,6 +103,25 @@ impl<'a> Board<'a> {
         let mut counts = self.zones[group].clone();
         helpful.contains(&true).then(|| {
             1 + std::iter::repeat_with(|| fill_emptiest(&mut counts)).take_while(|&zone| !helpful[zone]).count() as u32
+        })
+    }
+
+    /// Whether the group's latest launches went elsewhere although a zone that helps was emptier. Auto Scaling does that,
+    /// and reports success, when a zone is out of capacity; buying on would climb to MaxSize.
+    pub fn avoids(&self, stance: &Stance, helps: impl Fn(KindId) -> bool) -> bool {
+        let zones = &self.workload.offers[stance.at].zones;
+        if zones.iter().all(|&(_, kind)| helps(kind)) {
+            return false;
+        }
+        let size = |zone: &str| stance.group.serving().filter(|member| member.zone == zone).count() as i32;
+        let helpful = zones.iter().filter(|&&(_, kind)| helps(kind)).map(|(zone, _)| size(zone)).max().unwrap_or(0);
+        let newest = stance.hosts(self.workload).next().map(|host| host.instance);
+        let newest = newest.and_then(|newest| Some((newest.attribute(Instance::ZONE)?, newest.registered_at)));
+        let booting = stance.supply.coming_zones.iter().take(stance.supply.coming as usize);
+        let mut latest = booting.map(|zone| (zone.as_str(), self.workload.now())).chain(newest);
+        latest.any(|(zone, at)| {
+            let ahead = size(zone) - helpful;
+            ahead >= 2 && self.workload.now().duration_since(at) < ZONE_RECOVERY * ahead
         })
     }
 
@@ -139,8 +159,10 @@ fn headroom(workload: &Workload, stances: &[Stance], shape: ShapeId) -> u64 {
 }
 
 /// A host whose absence cannot be timed is not waited for, or it would be for ever.
-fn is_returning(workload: &Workload, host: &Host) -> bool {
-    host.standing == Standing::Disconnected
+fn is_returning(workload: &Workload, stance: &Stance, host: &Host) -> bool {
+    stance.keeps_state
+        && host.standing == Standing::Disconnected
+        && has_joined(workload, host, stance.settings.boot, true)
         && match Clock::read(host.instance) {
             Ok(Some(Clock::DisconnectedSince(since))) => workload.now().duration_since(since) < BRIEF_DISCONNECT,
             Ok(_) => has_room_for_attributes(host.instance, 1),
@@ -148,7 +170,8 @@ fn is_returning(workload: &Workload, host: &Host) -> bool {
         }
 }
 
-/// Whether a standalone task with a static port began with its instance, on every instance.
+/// Whether a standalone task with a static port began with its instance, on the latest instances. On older ones it
+/// may have been restarted since.
 fn starts_at_boot(workload: &Workload, id: ShapeId) -> bool {
     let shape = &workload.shapes[id];
     let is_named = |(task, _): &(TaskName, _)| {
@@ -165,5 +188,6 @@ fn starts_at_boot(workload: &Workload, id: ShapeId) -> bool {
     };
     let mut hosts = workload.usable().filter(|host| host.group.is_some() && workload.verdict(host.kind, id).may_land());
     // An instance that has only just joined may not have started its own yet.
-    hosts.clone().any(began_with) && hosts.all(|host| began_with(host) || is_early(host, workload.now()))
+    let settled = hosts.clone().filter(|host| !is_early(host, workload.now()));
+    settled.take(BOOTS_TO_JUDGE).all(began_with) && hosts.any(began_with)
 }

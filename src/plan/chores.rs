@@ -12,6 +12,7 @@ use crate::state::{Clock, FlapRecord, Launches, Remembered, Reservation, whole_s
 use crate::workload::{Host, Standing, Workload};
 
 const MOST_CUSTOM_ATTRIBUTES: usize = 10;
+const REALIGN: &str = "desired capacity is below the protected instances, which keeps idle ones from going";
 const MOST_LACKS: usize = 8;
 
 pub fn has_room_for_attributes(instance: &Instance, ours: usize) -> bool {
@@ -21,11 +22,12 @@ pub fn has_room_for_attributes(instance: &Instance, ours: usize) -> bool {
 
 pub fn of(workload: &Workload, stance: &mut Stance) -> (Chores, Option<Growth>) {
     let (state, now) = (stance.state, workload.now());
-    let (flaps, flap) = flaps::after_growing(&state.flaps, now);
-    let mut growth = (stance.add > 0).then(|| Growth {
+    let (flaps, flap) =
+        if stance.add > 0 { flaps::after_growing(&state.flaps, now) } else { (state.flaps.clone(), false) };
+    let mut growth = (stance.add > 0 || stance.realign).then(|| Growth {
         to: stance.group.size() + stance.add,
         add: stance.add,
-        reason: stance.reason.take().unwrap_or_default(),
+        reason: stance.reason.take().filter(|_| stance.add > 0).unwrap_or_else(|| REALIGN.to_owned()),
         flap: flap && stance.keeps_state,
         tags: Tags::new(),
     });
@@ -116,12 +118,7 @@ fn to_remember(workload: &Workload, stance: &Stance) -> Option<Remembered> {
         }
         fresh.lacks.extend(stored.lacks.iter().filter(|name| !source.has(name)).cloned());
     }
-    let wanted = workload
-        .waiting
-        .iter()
-        .map(|&(shape, _)| shape)
-        .chain(workload.reservations.iter().filter_map(|held| held.shape));
-    for shape in wanted {
+    for shape in 0..workload.shapes.len() {
         if let Some(Lack::Attribute(name)) =
             workload.verdict(kind, shape).obstacle().filter(|_| fresh.lacks.len() < MOST_LACKS)
         {

@@ -11,13 +11,14 @@ use super::{Hold, Holds};
 use crate::placement::{Lack, Verdict};
 use crate::settings::Mode;
 use crate::text::plural;
-use crate::workload::{KindId, ShapeId, Workload};
+use crate::workload::{Host, KindId, ShapeId, Workload};
 
 /// `$Latest` hides a changed launch template, so after this long a remembered instance no longer rules a task out.
 const MEMORY_TRUSTED: SignedDuration = SignedDuration::from_hours(24);
 /// The same where a constraint asks about something that is not remembered.
 const GAP_IN_MEMORY_TRUSTED: SignedDuration = SignedDuration::from_hours(1);
 
+const JUST_JOINED: SignedDuration = SignedDuration::from_mins(3);
 /// However much is asked for, planning ends here.
 const LARGEST_BOARD: u32 = 2 * MOST_INSTANCES;
 
@@ -92,23 +93,27 @@ pub fn preference<'a>(workload: &'a Workload, group: usize) -> impl Ord + use<'a
 impl Grower<'_, '_> {
     fn place_tasks(&mut self) {
         let workload = self.workload;
-        let waiting = workload.waiting.iter().map(|&(shape, count)| (shape, count, None));
-        let reserved = workload
-            .reservations
-            .iter()
-            .enumerate()
-            .filter_map(|(at, held)| Some((held.shape?, held.outstanding, Some(at))));
-        let mut demands: Vec<_> = waiting.chain(reserved).collect();
+        // Tasks rush onto an instance that has just joined. Those that landed while the cluster was being read have
+        // taken their room, but still seem to wait.
+        let is_new = |host: &&Host| workload.now().duration_since(host.instance.registered_at) < JUST_JOINED;
+        let mut landed = workload.usable().filter(is_new).fold(0u32, |sum, host| sum.saturating_add(host.unseen));
+        let mut still = |count: u32| {
+            let credit = landed.min(count);
+            landed -= credit;
+            count - credit
+        };
+        let mut waiting = workload.waiting.clone();
         // The hardest to place go first, and the small ones fill the gaps.
-        demands.sort_by_cached_key(|&(shape, ..)| {
+        waiting.sort_by_cached_key(|&(shape, _)| {
             (self.groups_for(shape), Reverse((workload.shapes[shape].memory, workload.shapes[shape].cpu)))
         });
-        self.need.unmet = vec![None; workload.reservations.len()];
-        for (shape, count, reservation) in demands {
-            let unmet = self.place(shape, count);
-            if let Some(at) = reservation {
-                self.need.unmet[at] = unmet;
-            }
+        for (shape, count) in waiting {
+            self.place(shape, still(count));
+        }
+        // In the order in which `reserve` serves them, or one could be short of room that the plan sees no need to buy.
+        for held in &workload.reservations {
+            let unmet = held.shape.and_then(|shape| self.place(shape, still(held.outstanding)));
+            self.need.unmet.push(unmet);
         }
     }
 
@@ -226,7 +231,9 @@ impl Grower<'_, '_> {
             Purpose::Headroom(_) => self.board.gauge.room_on(kind, &workload.kinds[kind].bare, shape) > 0,
         };
         let count = self.board.launches_until(group, helps)?;
-        Some(Bid { group, count, learning: false, refusal: stance.cannot_buy(count) })
+        let refusal =
+            stance.cannot_buy(count).or_else(|| self.board.avoids(stance, helps).then_some(Hold::ZoneAvoided));
+        Some(Bid { group, count, learning: false, refusal })
     }
 
     /// One instance is enough to learn from, and none if one is on its way.

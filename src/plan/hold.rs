@@ -44,8 +44,10 @@ pub enum Hold {
         "a launch did not join ECS within aot_boot_minutes; until one does, one instance is tried at a time, the next from {retry}"
     )]
     LateLaunch { retry: Timestamp },
-    #[error("not registered with ECS, and left alone")]
+    #[error("it has not joined ECS, and is left alone")]
     NotJoined,
+    #[error("its launches have lately avoided the zone that is needed, which may be out of capacity")]
+    ZoneAvoided,
     #[error("the size of a new instance is not known, so one is launched to learn it")]
     Learning,
     #[error("no new instance can surely run {task}, because of {lack}")]

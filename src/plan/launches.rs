@@ -5,8 +5,8 @@ use rustc_hash::FxHashSet;
 
 use super::{Hold, Holds};
 use crate::model::Group;
-use crate::state::{Launches, whole_seconds};
-use crate::workload::Workload;
+use crate::state::{Clock, Launches, whole_seconds};
+use crate::workload::{Host, Standing, Workload};
 
 /// Auto Scaling goes on trying for about a day, ever less often, so a failure that old may still be the latest word.
 const LONGEST_RETRYING: SignedDuration = SignedDuration::from_hours(24);
@@ -32,12 +32,14 @@ pub struct Supply {
 impl Supply {
     pub fn of(workload: &Workload, at: usize, keeps_state: bool, holds: &mut Holds) -> Self {
         let (group, boot, now) = (&workload.cluster.groups[at], workload.settings.groups[at].boot, workload.now());
-        let hosts = || workload.hosts.iter().filter(|host| host.group == Some(at)).map(|host| host.instance);
+        let members = workload.hosts.iter().filter(|host| host.group == Some(at));
+        let hosts =
+            || members.clone().filter(|host| has_joined(workload, host, boot, keeps_state)).map(|host| host.instance);
         let joined: FxHashSet<&str> = hosts().map(|instance| instance.ec2_id.as_str()).collect();
         let booting: Vec<_> = group.serving().filter(|member| !joined.contains(&*member.id)).collect();
         let serving = group.serving().count() as u32;
         let unlaunched = if group.weighted { 0 } else { group.desired.saturating_sub(serving).min(MOST_INSTANCES) };
-        let failing = failing(group, unlaunched, boot, now);
+        let failing = failing(group, now).filter(|_| unlaunched > 0);
         let ordered = if failing.is_some() { 0 } else { unlaunched };
         let outstanding = booting.len() as u32 + ordered;
 
@@ -81,10 +83,25 @@ impl Supply {
     }
 }
 
-fn failing(group: &Group, unlaunched: u32, boot: SignedDuration, now: Timestamp) -> Option<Hold> {
+/// A record in ECS is not enough: registering can take a while or fail, and an agent can register and never connect.
+/// Were those taken for joins, each would be bought again, up to MaxSize.
+pub fn has_joined(workload: &Workload, host: &Host, boot: SignedDuration, keeps_state: bool) -> bool {
+    let down_since = match Clock::read(host.instance) {
+        Ok(Some(Clock::DisconnectedSince(since))) => since,
+        _ => workload.now(),
+    };
+    let down_from_birth = !host.busy && down_since.duration_since(host.instance.registered_at) < boot;
+    match host.standing {
+        Standing::Inactive => false,
+        Standing::Disconnected => !(keeps_state && down_from_birth),
+        _ => true,
+    }
+}
+
+fn failing(group: &Group, now: Timestamp) -> Option<Hold> {
     let failure = group.controls.as_ref()?.launch_failure.as_ref()?;
-    let telling_for = if unlaunched > 0 { LONGEST_RETRYING } else { boot };
-    (now.duration_since(failure.at) < telling_for).then(|| Hold::LaunchesFailing { cause: failure.message.clone() })
+    (now.duration_since(failure.at) < LONGEST_RETRYING)
+        .then(|| Hold::LaunchesFailing { cause: failure.message.clone() })
 }
 
 /// Makes the record agree with what AWS shows, whoever changed the group and whatever write was lost.

@@ -120,7 +120,11 @@ pub fn shrink(workload: &Workload, board: &Board, stances: &mut [Stance]) {
             let lost = losses.entry((slot.kind, &slot.space)).or_insert_with(|| board.rooms_on(slot).collect());
             let spare = if stance.times_idleness() { flaps::spare(&stance.state.flaps, workload.now()) } else { 0 };
             match needed(workload, board, &rooms, lost, spare).or(kept) {
-                Some(hold) => stance.holds.add_for(ec2_id, hold),
+                Some(hold) => {
+                    stance.realign |=
+                        stance.may_shrink && matches!(hold, Hold::MinSize { .. }) && is_held_up(stance.group);
+                    stance.holds.add_for(ec2_id, hold);
+                }
                 None => {
                     rooms.iter_mut().zip(&*lost).for_each(|(room, lost)| *room -= lost);
                     remains.take(ec2_id);
@@ -140,6 +144,11 @@ pub fn shrink(workload: &Workload, board: &Board, stances: &mut [Stance]) {
         });
         last_round = candidates.len() == before;
     }
+}
+
+/// Whether only protection keeps instances that Auto Scaling no longer wants, as after a stack update.
+fn is_held_up(group: &Group) -> bool {
+    group.desired < group.size().min(group.max) && group.serving().all(|member| member.protected)
 }
 
 /// Names the hosts that are left alone, and passes on those that bear the mark of an earlier drain.
@@ -186,7 +195,7 @@ fn eligible(
         (slot.used, Hold::Needed),
         (!has_room_for_attributes(instance, OUR_ATTRIBUTES), Hold::NoRoomForAttribute),
         (too_soon(since), Hold::NotIdleLongEnough),
-        (stance.add + stance.short > 0 || stance.supply.launches.grew.is_some_and(too_soon), Hold::GrewLately),
+        (stance.add > 0 || stance.supply.launches.grew.is_some_and(too_soon), Hold::GrewLately),
     ];
     let hold = remains.frozen.clone().or_else(|| holds.into_iter().find_map(|(applies, hold)| applies.then_some(hold)));
     hold.map_or(Ok(since), Err)

@@ -24,6 +24,8 @@ pub struct Stance<'a> {
     /// What the first of those is for.
     pub reason: Option<String>,
     pub short: u32,
+    /// Raise desired capacity to the instances that are there, so that a termination has something to take off it.
+    pub realign: bool,
     pub remove: Vec<Removal>,
     /// All that could go, in this pass or later ones.
     pub removable: u32,
@@ -61,6 +63,7 @@ impl<'a> Stance<'a> {
             add: 0,
             reason: None,
             short: 0,
+            realign: false,
             remove: Vec::new(),
             removable: 0,
             marked: Vec::new(),

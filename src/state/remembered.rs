@@ -17,7 +17,7 @@ pub struct Remembered {
     pub template: String,
     /// Only its resources, provider, time of registration and chosen attributes.
     pub instance: Instance,
-    /// Capabilities that waiting tasks required and it lacked. Were they assumed like the rest, we would buy for those
+    /// Capabilities that the cluster's tasks required and it lacked. Were they assumed like the rest, we would buy for those
     /// tasks each time the group reached zero.
     pub lacks: BTreeSet<String>,
 }
@@ -27,20 +27,34 @@ impl Remembered {
     pub const TAG: &str = "aot_state_instance";
 
     pub fn of(seen: &Instance, template: &str) -> Self {
-        let keep = |name: &str| {
-            KEPT_ATTRIBUTES.contains(&name) || Instance::is_custom(name) && !name.starts_with(STATE_PREFIX)
-        };
-        let attributes = seen.attributes.iter().filter(|(name, _)| keep(name));
+        let attributes = seen.attributes.iter().filter(|(name, _)| is_kept(name));
         let trunk = seen.has(Instance::TRUNK).then(|| Instance::TRUNK.to_owned());
         let instance = Instance {
             registered_at: whole_seconds(seen.registered_at),
             provider: seen.provider.clone(),
             registered: seen.registered,
             attributes: attributes.map(|(name, value)| (name.clone(), value.clone())).collect(),
-            capabilities: Arc::new(seen.capabilities.iter().filter(|name| keep(name)).cloned().chain(trunk).collect()),
+            capabilities: Arc::new(
+                seen.capabilities.iter().filter(|name| is_kept(name)).cloned().chain(trunk).collect(),
+            ),
             ..Instance::default()
         };
         Self { template: template.to_owned(), instance, lacks: BTreeSet::new() }
+    }
+
+    /// An older instance of the group, changed in all that is remembered of the newer one.
+    pub fn applied_to(&self, older: &Instance) -> Instance {
+        let stays = |name: &String| !is_kept(name) && name != Instance::TRUNK && !self.lacks.contains(name);
+        let mut instance = Instance {
+            provider: self.instance.provider.clone(),
+            registered: self.instance.registered,
+            ..older.clone()
+        };
+        instance.attributes.retain(|name, _| stays(name));
+        instance.attributes.extend(self.instance.attributes.clone());
+        let capabilities = older.capabilities.iter().filter(|name| stays(name)).chain(&*self.instance.capabilities);
+        instance.capabilities = Arc::new(capabilities.cloned().collect());
+        instance
     }
 
     pub fn encode(&self) -> Vec<(String, String)> {
@@ -96,4 +110,8 @@ impl Remembered {
     fn key(part: usize) -> String {
         if part == 0 { Self::TAG.to_owned() } else { format!("{}_{}", Self::TAG, part + 1) }
     }
+}
+
+fn is_kept(attribute: &str) -> bool {
+    KEPT_ATTRIBUTES.contains(&attribute) || Instance::is_custom(attribute) && !attribute.starts_with(STATE_PREFIX)
 }

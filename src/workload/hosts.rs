@@ -61,6 +61,7 @@ impl<'a> Workload<'a> {
                     space: Space::default(),
                     tasks: Vec::new(),
                     starting: Vec::new(),
+                    unseen: 0,
                     busy: false,
                 });
                 Some(self.hosts.len() - 1)
@@ -121,14 +122,15 @@ impl<'a> Workload<'a> {
             busy |= unseen > 0 || in_records as usize > host.tasks.len();
 
             // A daemon takes its room at once, but is no company for other tasks until it has started.
-            let mut starting = kinds.daemons_to_start(&self.shapes, &machine, &started, &mut bare);
+            let (bare, mut starting) = kinds.start_daemons(&self.shapes, &machine, &started, bare);
             if !starting.is_empty() {
                 let present = space.groups.clone();
                 starting.retain(|&daemon| space.fill(&self.shapes[daemon], &machine, 1) == 1);
                 space.groups = present;
             }
             let host = &mut self.hosts[at];
-            (host.kind, host.space, host.starting, host.busy) = (kinds.sort(machine, bare), space, starting, busy);
+            (host.kind, host.space, host.starting) = (kinds.sort(machine, bare), space, starting);
+            (host.unseen, host.busy) = (unseen, busy);
         }
         if !unknown_types.is_empty() {
             self.warnings.push(format!(

@@ -12,6 +12,14 @@ use crate::placement::{Company, Constraint, Lack, Machine, Shape, Space, Truth, 
 /// A machine's answers to all that the cluster's shapes ask of it, then its provider and platform.
 type Traits = (Vec<Truth>, String);
 
+/// What the daemons leave of a machine.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Bare {
+    space: Space,
+    /// The same without the daemons that may or may not start there, and the constraint that leaves that open.
+    at_best: Option<(Space, Lack)>,
+}
+
 pub struct Kinds {
     /// Some shape needs a network interface.
     pub interfaces_matter: bool,
@@ -20,7 +28,7 @@ pub struct Kinds {
     requirements: Vec<(String, Option<String>)>,
     traits: IndexSet<Traits, FxBuildHasher>,
     /// By traits and by the room that the daemons leave.
-    kinds: IndexSet<(usize, Space), FxBuildHasher>,
+    kinds: IndexSet<(usize, Bare), FxBuildHasher>,
     machines: Vec<Machine>,
 }
 
@@ -38,34 +46,39 @@ impl Kinds {
         }
     }
 
-    /// The daemons that have yet to start on a machine and may do so. They take their room in `bare`.
-    pub fn daemons_to_start(
+    /// Lets the daemons that have yet to start on a machine take their room in `space`, and names them.
+    pub fn start_daemons(
         &self,
         shapes: &[Shape],
         machine: &Machine,
         started: &[ShapeId],
-        bare: &mut Space,
-    ) -> Vec<ShapeId> {
-        let mut starting = Vec::new();
+        space: Space,
+    ) -> (Bare, Vec<ShapeId>) {
+        let (mut bare, mut starting) = (Bare { space, at_best: None }, Vec::new());
         for &daemon in &self.daemons {
             let shape = &shapes[daemon];
-            let has_started = started.iter().any(|&other| shapes[other].group == shape.group);
-            if !has_started && machine.verdict(shape, bare, |_| false).may_start() {
-                bare.take(shape, 1);
-                starting.push(daemon);
+            if started.iter().any(|&other| shapes[other].group == shape.group) {
+                continue;
             }
+            match machine.verdict(shape, &bare.space, |_| false) {
+                Verdict::Yes => bare.at_best.iter_mut().for_each(|(space, _)| space.take(shape, 1)),
+                Verdict::Unsure(lack) => drop(bare.at_best.get_or_insert_with(|| (bare.space.clone(), lack))),
+                Verdict::No(_) | Verdict::InCompany(_) => continue,
+            }
+            bare.space.take(shape, 1);
+            starting.push(daemon);
         }
-        starting
+        (bare, starting)
     }
 
-    pub fn sort(&mut self, machine: Machine, mut bare: Space) -> KindId {
+    pub fn sort(&mut self, machine: Machine, mut bare: Bare) -> KindId {
         let mut answers: Vec<Truth> = self.requirements.iter().map(|need| machine.provides(need).into()).collect();
         self.constraints.iter().for_each(|constraint| constraint.fingerprint(&machine, &mut answers));
         answers.push(machine.remembered.is_some().into());
         let (architecture, os_type, os_family) = machine.platform();
         let provider = machine.instance.provider.as_deref();
         let identity = [provider.unwrap_or_default(), architecture, os_type, os_family.unwrap_or_default()].join("\n");
-        bare.ports.sort_unstable();
+        bare.space.ports.sort_unstable();
         let (kind, new) = self.kinds.insert_full((self.traits.insert_full((answers, identity)).0, bare));
         self.machines.extend(new.then_some(machine));
         kind
@@ -89,8 +102,15 @@ impl Workload<'_> {
         }
         for ((traits, bare), machine) in kinds.kinds.into_iter().zip(kinds.machines) {
             let is_proven = |constraint: &Constraint| proven.contains(&(traits, constraint as *const _));
-            let verdicts = self.shapes.iter().map(|shape| machine.verdict(shape, &bare, is_proven)).collect();
-            self.kinds.push(Kind { machine, bare, verdicts });
+            // A daemon that may never start must not push a large task out of the count, which would raise it.
+            let verdict = |shape| match (machine.verdict(shape, &bare.space, is_proven), &bare.at_best) {
+                (Verdict::No(_), Some((space, lack))) if machine.verdict(shape, space, is_proven).may_land() => {
+                    Verdict::Unsure(lack.clone())
+                }
+                (verdict, _) => verdict,
+            };
+            let verdicts = self.shapes.iter().map(verdict).collect();
+            self.kinds.push(Kind { machine, bare: bare.space, verdicts });
         }
 
         // Any other surprise holds for that one machine, and for the new instance that is modelled on it.

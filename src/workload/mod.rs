@@ -90,6 +90,8 @@ pub struct Host<'a> {
     pub tasks: Vec<(&'a Task, ShapeId)>,
     /// The daemons that are about to start on it.
     pub starting: Vec<ShapeId>,
+    /// Tasks that it counts and that were not listed, most likely because they landed in between.
+    pub unseen: u32,
     /// Some record of it holds a task that is not a daemon's, or one that we did not get to see.
     pub busy: bool,
 }
@@ -156,6 +158,17 @@ impl<'a> Workload<'a> {
 
     pub fn usable(&self) -> impl Iterator<Item = &Host<'a>> + Clone {
         self.hosts.iter().filter(|host| host.standing == Standing::Usable)
+    }
+
+    /// With their places in `hosts`, in the order that leaves idle instances free to go.
+    pub fn usable_busy_first(&self) -> impl Iterator<Item = (usize, &Host<'a>)> {
+        let those = |busy| {
+            self.hosts
+                .iter()
+                .enumerate()
+                .filter(move |(_, host)| host.standing == Standing::Usable && host.busy == busy)
+        };
+        those(true).chain(those(false))
     }
 
     pub fn counted(&self) -> impl Iterator<Item = ShapeId> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::kinds::Kinds;
-use super::{KindId, Offer, Workload};
+use super::{Host, KindId, Offer, Standing, Workload};
 use crate::model::Instance;
 use crate::placement::{Machine, Space, interfaces};
 use crate::state::Remembered;
@@ -20,12 +20,21 @@ impl Workload<'_> {
 
     fn offer_of_group(&self, at: usize, kinds: &mut Kinds) -> Offer {
         let group = &self.cluster.groups[at];
-        // Hosts are listed newest first.
-        let members = || self.hosts.iter().filter(|host| host.group == Some(at)).map(|host| &**host.instance);
-        let source = self.hosts.iter().position(|host| host.group == Some(at));
+        // Hosts are listed newest first. One that is still registering may not have all its attributes yet.
+        let is_member = |host: &Host| host.group == Some(at) && host.standing != Standing::Inactive;
+        let members = || self.hosts.iter().filter(|host| is_member(host)).map(|host| &**host.instance);
+        let source = self.hosts.iter().position(is_member);
         let remembered = self.states[at].remembered.as_ref().filter(|remembered| remembered.template == group.template);
         let mut offer = Offer { name: group.name.clone(), zones: Vec::new(), source };
-        let Some(model) = members().next().or(remembered.map(|remembered| &remembered.instance)) else { return offer };
+        let model = match (members().next(), remembered) {
+            // Once the newest instance is removed, going back to an older one would undo what it taught us.
+            (Some(older), Some(newest)) if newest.instance.registered_at > older.registered_at => {
+                &newest.applied_to(older)
+            }
+            (Some(newest), _) => newest,
+            (None, Some(remembered)) => &remembered.instance,
+            (None, None) => return offer,
+        };
 
         let limit = |instance| self.interface_limit(instance, Some(at), kinds).unwrap_or(interfaces::CAUTIOUS_LIMIT);
         let (mut registered, mut interfaces) = (model.registered, limit(model));
@@ -69,8 +78,7 @@ impl Workload<'_> {
         let instance = Instance { ec2_id: "i-new".to_owned(), registered_at: self.now(), ..model };
         let remembered = remembered.map(|remembered| remembered.lacks.clone());
         let machine = Machine { instance: Arc::new(instance), interfaces, remembered };
-        let mut bare = Space::empty(&machine);
-        kinds.daemons_to_start(&self.shapes, &machine, &[], &mut bare);
+        let (bare, _) = kinds.start_daemons(&self.shapes, &machine, &[], Space::empty(&machine));
         kinds.sort(machine, bare)
     }
 }

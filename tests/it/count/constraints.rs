@@ -18,12 +18,6 @@ fn room_under(expression: &str) -> u32 {
     if outcome.metric("UnplaceableTasks") == 0 { outcome.count() } else { 0 }
 }
 
-/// The handler runs on a process's main thread, with four times the stack of a test's.
-fn on_a_main_threads_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    let thread = std::thread::Builder::new().stack_size(8 << 20);
-    std::thread::scope(|scope| thread.spawn_scoped(scope, work).unwrap().join().unwrap())
-}
-
 #[track_caller]
 fn assert_rooms(cases: &[(&str, u32)]) {
     let rooms: Vec<_> = cases.iter().map(|&(expression, _)| (expression, room_under(expression))).collect();
@@ -123,7 +117,7 @@ fn a_constraint_that_cannot_be_read_is_named_and_never_raises_the_count() {
         let (mut account, [first, _]) = cluster(main_group());
         account.serve(Service::new(task("odd", 512, 2000)).member_of(expression), &[first; 3]);
         account.serve(Service::new(web()).wants(1), &[]);
-        let outcome = on_a_main_threads_stack(|| measure(account));
+        let outcome = measure(account);
         assert!(outcome.count() <= 1, "{} under {expression:.60}", outcome.count());
         outcome.assert_mentions(&["odd", &expression[..expression.len().min(20)]]);
         assert!(outcome.text().len() < 10_000, "the answer repeats the whole constraint");
@@ -135,5 +129,15 @@ fn a_constraint_as_long_and_as_deep_as_aws_accepts_is_read() {
     let long = "attribute:rack == 1 or ".repeat(85) + "attribute:tier == back";
     let deep = format!("{}attribute:tier == back{}", "(".repeat(989), ")".repeat(989));
     assert!(long.len() <= 2000 && deep.len() == 2000);
-    assert_eq!(on_a_main_threads_stack(|| (room_under(&long), room_under(&deep))), (2, 2));
+    assert_eq!((room_under(&long), room_under(&deep)), (2, 2));
+}
+
+#[test]
+fn a_daemon_that_may_never_start_does_not_push_a_large_task_out_of_the_count() {
+    let (mut account, [first, second]) = cluster(main_group());
+    account.run(task("large", 128, 7000), first);
+    account.run(task("small", 128, 500), second);
+    let without = measure(account.clone()).count();
+    account.serve(Service::daemon(task("agent", 128, 2000)).member_of("moonPhase == full"), &[]);
+    assert_eq!((without, measure(account).count()), (1, 0));
 }

@@ -8,4 +8,5 @@ mod removing;
 mod reporting;
 mod reservations;
 mod rig;
+mod runaway;
 mod switches;

@@ -1,0 +1,142 @@
+//! Situations in which buying does not help, or seems not to have. None may climb to MaxSize or buy and remove for ever.
+
+use jiff::SignedDuration;
+
+use super::rig::*;
+use crate::harness::task;
+use crate::standin::*;
+use crate::world::Trouble;
+
+/// Registers each machine of `main` that has no record yet, and lets `spoil` change the record.
+fn register(rig: &Rig, spoil: impl Fn(&mut Instance)) {
+    let account = &mut *rig.account();
+    let has_record = |id: &String| account.clusters[PROD].instances.values().any(|instance| instance.ec2_id == *id);
+    let members = account.groups["main"].members.iter().map(|member| member.ec2_id.clone());
+    for ec2_id in members.filter(|id| !has_record(id)).collect::<Vec<_>>() {
+        let instance = account.join("main", &ec2_id);
+        spoil(account.instance(instance));
+    }
+}
+
+/// Two full hosts, in a group whose new machines join only through `register`.
+fn joining_by_hand(wants: u32) -> Rig {
+    let (mut rig, [_, _]) = rig(auto(), 2, wants);
+    rig.world.trouble.insert("main".into(), Trouble::NeverJoins);
+    rig
+}
+
+#[test]
+fn instances_that_are_still_registering_are_not_bought_again() {
+    let mut rig = joining_by_hand(19);
+    rig.after(0);
+    rig.wait(2);
+    register(&rig, |instance| instance.status = "REGISTERING");
+    assert_eq!(rig.run(2, 1), [6, 6]);
+}
+
+#[test]
+fn instances_that_register_and_never_become_usable_are_late_launches() {
+    let spoilers: [fn(&mut Instance); 2] = [|new| new.status = "REGISTRATION_FAILED", |new| new.connected = false];
+    for spoil in spoilers {
+        let mut rig = joining_by_hand(0);
+        for _ in 0..20 {
+            rig.after(3);
+            rig.wait(3);
+            register(&rig, spoil);
+        }
+        // In two hours: the first purchase, and one more after each of two back-offs.
+        assert_eq!((rig.pass().metric("ScalingBlocked"), rig.resizes()), (1, vec![3, 4, 5]));
+    }
+}
+
+#[test]
+fn what_a_new_instance_showed_is_not_forgotten_when_it_is_removed() {
+    let (mut account, [old]) = fleet(auto(), 0, 0);
+    account.run(task("big", 128, 7000), old);
+    account.group("main").host = Host::new(2048, 4000);
+    let mut rig = Rig::new(account);
+    rig.settle();
+    assert_eq!((rig.resizes(), rig.desired("main")), (vec![3], 1));
+}
+
+#[test]
+fn headroom_for_a_task_that_the_image_cannot_run_is_not_bought_again_from_zero() {
+    let (mut account, []) = fleet(auto().tag("aot_tasks", "files"), 0, 0);
+    account.define(task("files", 512, 2000).requires("ecs.capability.not-on-this-image"));
+    let mut rig = Rig::new(account);
+    rig.settle();
+    assert_eq!((rig.resizes(), rig.desired("main")), (vec![1], 0));
+}
+
+#[test]
+fn a_boot_task_that_was_restarted_on_an_old_host_is_still_seen_for_what_it_is() {
+    let (mut account, hosts) = fleet::<5>(auto(), 0, 0);
+    for (age, host) in (1..).zip(hosts) {
+        let booted = account.now - SignedDuration::from_hours(age);
+        let agent = account.run(task("agent", 128, 256).host_port(8126), host);
+        account.instance(host).registered_at = booted;
+        account.task(agent).created_at = if age == 5 { account.now } else { booted };
+    }
+    let mut rig = Rig::new(account);
+    rig.pass().assert_holds("started_at_boot");
+    assert_eq!(rig.desired("main"), 5);
+}
+
+#[test]
+fn launches_that_keep_missing_the_zone_that_a_task_needs_are_not_repeated_each_pass() {
+    let (mut account, [_, _]) = fleet(tight().zones("abc"), 2, 0);
+    let tied = task("tied", 512, 2000).member_of(Rule::Is("ecs.availability-zone", "us-east-1c"));
+    account.serve(Service::new(tied).wants(1), &[]);
+    account.group("main").suspended.push("AZRebalance");
+    let mut rig = Rig::new(account);
+    rig.aws.before(When::call(Op::DescribeAutoScalingGroups), |account| {
+        let misled = account.group("main").members.iter_mut().filter(|member| member.zone == "us-east-1c");
+        misled.for_each(|member| member.zone = "us-east-1a".into());
+    });
+    rig.world.trouble.insert("main".into(), Trouble::NeverJoins);
+    assert_eq!(rig.run(3, 1), [3, 3, 3]);
+    register(&rig, |_| {});
+    let outcome = rig.after(1);
+    outcome.assert_holds("zone_avoided");
+    assert_eq!((outcome.metric("ScalingBlocked"), rig.resizes()), (1, vec![3]));
+}
+
+#[test]
+fn tasks_that_land_on_a_new_host_while_the_cluster_is_read_are_not_bought_for() {
+    let (mut account, [_, new]) = fleet(tight(), 1, 8);
+    account.instance(new).registered_at = account.now;
+    let mut rig = Rig::new(account);
+    rig.aws.before(When::call(Op::DescribeContainerInstances).once(), move |account| {
+        (0..4).for_each(|_| _ = account.start_for("web", Some(new)));
+    });
+    assert_eq!((rig.pass().waiting(), rig.desired("main")), (4, 2));
+}
+
+#[test]
+fn each_of_two_reservations_becomes_ready_however_they_pack() {
+    let (mut rig, [_, _]) = rig(tight(), 0, 0);
+    rig.reserve("first", "512/2000", 2);
+    rig.wait(1);
+    rig.reserve("second", "1536/6000", 2);
+    rig.wait(5);
+    assert_eq!(rig.reserve("second", "1536/6000", 2).answer()["ready"], true);
+}
+
+#[test]
+fn a_failed_launch_that_nothing_waits_for_does_not_stop_growth() {
+    let (mut account, [_, _]) = fleet(auto(), 2, 0);
+    let description = "Launching a new EC2 instance".into();
+    let failed = Activity { started_at: account.now, status: "Failed", description, message: None };
+    account.group("main").activities.push(failed);
+    assert_eq!(Rig::new(account).run(1, 1), [3]);
+}
+
+#[test]
+fn idle_protected_instances_still_go_after_someone_set_desired_capacity_to_min_size() {
+    let (mut account, hosts) = fleet::<4>(Group { protects_new_instances: true, ..tight().sizes(1, 10) }, 0, 0);
+    hosts.into_iter().for_each(|host| account.member(host).protected = true);
+    account.group("main").desired = 1;
+    let mut rig = Rig::new(account);
+    rig.settle();
+    assert_eq!((rig.resizes(), rig.terminations(), rig.desired("main")), (vec![4], 3, 1));
+}
