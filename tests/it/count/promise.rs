@@ -196,8 +196,12 @@ fn as_many_tasks_as_the_count_says_place_in_any_mix_under_any_strategy() {
 fn with_one_shape_the_count_and_fit_are_exactly_what_places() {
     let mut telling = 0;
     for seed in seeds() {
-        let account = random_cluster(&mut Rng::with_seed(seed), 1);
+        let mut account = random_cluster(&mut Rng::with_seed(seed), 1);
         let Some(shape) = counted_shapes(&account).pop() else { continue };
+        // `fill` starts the daemons first, and a task that must sit beside one has no room until it has started.
+        if shape.rules.iter().chain(&shape.definition.rules).any(|rule| rule.to_string().contains("service:agent")) {
+            scheduler::start_daemons(&mut account, PROD);
+        }
         let mut lambda = Lambda::new(account.clone());
         let outcome = lambda.pass();
         assert_eq!(outcome.count(), fill(account.clone(), &shape), "seed {seed}: {shape:?}\n{}", outcome.text());
