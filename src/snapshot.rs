@@ -12,6 +12,7 @@ use serde_json::ser::{Formatter, Serializer};
 
 use crate::input;
 use crate::model::Cluster;
+use crate::settings::cluster_name;
 use crate::text::{quoted, shortened};
 
 const FORMAT: &str = "ecs-headroom-snapshot";
@@ -78,6 +79,9 @@ impl Snapshot {
             return Err(format!("it has the cluster {} twice", quoted(name)));
         }
         for cluster in &self.clusters {
+            if cluster_name(&cluster.name) != Some(&cluster.name) {
+                return Err(format!("{} is not the name of an ECS cluster", quoted(&cluster.name)));
+            }
             let twice = (repeated(cluster.groups.iter().map(|group| &group.name)))
                 .or_else(|| repeated(cluster.instances.iter().map(|instance| &instance.id)))
                 .or_else(|| repeated(cluster.tasks.iter().map(|task| &task.id)))

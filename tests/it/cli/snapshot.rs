@@ -82,6 +82,7 @@ fn a_bad_file_gets_its_cause() {
         (json!({"clusters": [{"clusterName": "shop"}], "version": 1}).to_string(), "is JSON, but not a snapshot"),
         (json!({"format": "ecs-headroom-snapshot", "version": 2, "clusters": 0}).to_string(), "version 2, and this"),
         (example.replacen("\"version\":1,", "", 1), "its version is not"),
+        (example.replacen("\"shop\"", "\"\"", 1), "is not the name of an ECS cluster"),
         (example.replacen("\"connected\":true,", "", 1), "missing field `connected` at line"),
         (example.replacen("\"api:112\":{", "\"api:1\":{", 1), "lacks the task definition \"api:112\""),
         (example.replacen(task_line, &task_line.repeat(2), 1), "twice"),
