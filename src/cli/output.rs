@@ -91,6 +91,10 @@ pub struct Page {
 }
 
 impl Page {
+    pub fn width(&self) -> usize {
+        self.width.into()
+    }
+
     pub fn paragraph(&mut self, text: &str) {
         self.styled(Style::new(), text);
     }

@@ -11,7 +11,7 @@ use crate::placement::Lack;
 use crate::workload::{Host, ShapeId, Workload};
 
 /// With more rows than this, instances are told apart less finely.
-const FEW_ROWS: usize = 12;
+pub const FEW_ROWS: usize = 12;
 
 /// Instances of one group that are about as full, and stop for the same reason. Every figure is their sum.
 #[derive(Clone, Debug, Serialize)]
@@ -55,6 +55,10 @@ impl Amount {
     fn add(&mut self, more: Resources) {
         self.cpu += u64::from(more.cpu);
         self.memory += u64::from(more.memory);
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self { cpu: self.cpu + other.cpu, memory: self.memory + other.memory }
     }
 
     fn of(parts: impl IntoIterator<Item = Resources>) -> Self {
@@ -140,6 +144,24 @@ fn summed(row: &[&Seen]) -> Alike {
     }
 }
 
+/// The rows with their groups merged, so that only the reasons are told apart.
+pub fn across_groups(rows: &[Alike]) -> Vec<Alike> {
+    let mut merged: BTreeMap<_, Alike> = BTreeMap::new();
+    for row in rows {
+        let add = |sum: &mut Alike| {
+            sum.instance_type.take_if(|kind| Some(&*kind) != row.instance_type.as_ref());
+            (sum.registered, sum.free) = (sum.registered.plus(row.registered), sum.free.plus(row.free));
+            (sum.slots, sum.room) = (sum.slots + row.slots, sum.room + row.room);
+            sum.ec2_ids.extend_from_slice(&row.ec2_ids);
+        };
+        let key = (row.ruled_out, row.room > 0, &row.detail);
+        merged.entry(key).and_modify(add).or_insert_with(|| Alike { group: None, ..row.clone() });
+    }
+    let mut merged: Vec<Alike> = merged.into_values().collect();
+    merged.sort_by_key(|row| (row.ruled_out, Reverse(row.ec2_ids.len())));
+    merged
+}
+
 /// The groups that lose the most slots come first.
 pub fn stranded(workload: &Workload, count: &Count) -> Vec<Stranded> {
     // Pieces add up to a slot only among instances whose slots have one size.
@@ -159,9 +181,7 @@ pub fn stranded(workload: &Workload, count: &Count) -> Vec<Stranded> {
         let (amount, slots) = (Amount::default(), 0);
         let empty = || Stranded { group: group.map(str::to_owned), amount, registered: amount, slots };
         let sum = groups.entry(group).or_insert_with(empty);
-        for (sum, part) in [(&mut sum.amount, left), (&mut sum.registered, registered)] {
-            (sum.cpu, sum.memory) = (sum.cpu + part.cpu, sum.memory + part.memory);
-        }
+        (sum.amount, sum.registered) = (sum.amount.plus(left), sum.registered.plus(registered));
         sum.slots += left.slots(slot);
     }
     let mut groups: Vec<Stranded> = groups.into_values().collect();

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub use instances::{Alike, Amount, Stranded};
+pub use instances::{Alike, Amount, FEW_ROWS, Stranded, across_groups};
 pub use remedies::Remedy;
 
 use crate::count::{Count, Fit, Limiting};

@@ -7,14 +7,16 @@ use crate::cli::output::{BAD, FAINT, Page, STRONG};
 use crate::cli::table::Column::{Number, Text};
 use crate::cli::table::Table;
 use crate::count::{Report, TaskSummary};
-use crate::explain::{Alike, Amount, Explanation, Room, Stranded, Waiting};
+use crate::explain::{Alike, Amount, Explanation, FEW_ROWS, Room, Stranded, Waiting, across_groups};
 use crate::ops::pass::ClusterAnswer;
 use crate::text::{plural, some_of};
 
 const MOST_TASKS: usize = 8;
-const MOST_ROWS: usize = 12;
 const MOST_LINES: usize = 4;
 const BAR_CELLS: u64 = 8;
+/// What the table of tasks needs beside the names, in columns.
+const BESIDE_NAMES: usize = 48;
+const SHORTEST_NAME: usize = 20;
 
 pub fn describe(page: &mut Page, pass: &ClusterAnswer, why: &Explanation) {
     let report = &pass.report;
@@ -42,9 +44,10 @@ fn tasks(page: &mut Page, report: &Report, why: &Explanation) {
     page.heading("Tasks, tightest first");
     let mut table = Table::new(&[Text("Task"), Number("Size"), Number("Room"), Number("Alone"), Text("Limited by")]);
     let shown = &why.tasks[..why.tasks.len().min(MOST_TASKS)];
+    let longest = page.width().saturating_sub(BESIDE_NAMES).max(SHORTEST_NAME);
     for task in shown {
         let (room, fits) = (task.room.to_string(), task.fits.to_string());
-        table.row([label(task, &why.tasks), size(&task.limit.task), room, fits, task.limit.detail.clone()]);
+        table.row([label(task, &why.tasks, longest), size(&task.limit.task), room, fits, task.limit.detail.clone()]);
     }
     page.table(table);
     page.more(why.counted_tasks - shown.len(), "task");
@@ -62,10 +65,10 @@ fn tasks(page: &mut Page, report: &Report, why: &Explanation) {
 }
 
 /// Adds what tells it from others of the same name.
-fn label(task: &Room, all: &[Room]) -> String {
+fn label(task: &Room, all: &[Room], longest: usize) -> String {
     let summary = &task.limit.task;
     let namesakes = || all.iter().filter(|other| other.limit.task.task == summary.task);
-    let mut label = summary.task.clone();
+    let mut label = elided(&summary.task, longest);
     if namesakes().any(|other| other.limit.task.definition != summary.definition) {
         label = if summary.task == summary.family {
             summary.definition.clone()
@@ -77,6 +80,15 @@ fn label(task: &Room, all: &[Room]) -> String {
         Some(provider) if namesakes().any(|other| other.provider != task.provider) => format!("{label} on {provider}"),
         _ => label,
     }
+}
+
+/// Generated names differ in the middle or at the end, and seldom at the start.
+fn elided(name: &str, longest: usize) -> String {
+    let letters: Vec<char> = name.chars().collect();
+    if letters.len() <= longest {
+        return name.to_owned();
+    }
+    format!("…{}", String::from_iter(&letters[letters.len() + 1 - longest..]))
 }
 
 fn size(task: &TaskSummary) -> String {
@@ -98,9 +110,15 @@ fn instances(page: &mut Page, report: &Report, rows: &[Alike]) {
     columns.extend(with_slots.then_some(Number("Slots")));
     columns.extend(if counts { vec![Number("Room"), Text("Limited by")] } else { vec![Number("Idle")] });
     let mut table = Table::new(&columns);
-    let (shown, rest) = rows.split_at(rows.len().min(MOST_ROWS));
+    // Cutting the list would hide whole groups, and the rooms would no longer add up to the count.
+    let merged = (rows.len() > FEW_ROWS).then(|| across_groups(rows));
+    let rows = merged.as_deref().unwrap_or(rows);
+    let (shown, rest) = rows.split_at(rows.len().min(FEW_ROWS));
     for rows in shown.chunk_by(|a, b| a.group == b.group) {
-        table.title(group_title(report, rows[0].group.as_deref()));
+        table.title(match merged {
+            Some(_) => "All groups together; --json has each".to_owned(),
+            None => group_title(report, rows[0].group.as_deref()),
+        });
         for row in rows {
             let Alike { registered, free, .. } = row;
             let kind = row.instance_type.as_deref().unwrap_or("mixed");

@@ -168,13 +168,19 @@ fn five_thousand_unlike_instances_stay_within_two_screens() {
         hosts.extend(account.many_hosts(Group::new(&format!("pool-{group}"), host), 250));
     }
     for (at, hosts) in hosts.chunks(50).enumerate() {
-        let definition = task(&format!("app-{at}"), 128 * random.u32(1..16), 256 * random.u32(1..24));
+        let definition = task(
+            &format!("shop-production-BackendService{at}-Zq81LmN4"),
+            128 * random.u32(1..16),
+            256 * random.u32(1..24),
+        );
         let on: Vec<Id> = hosts.iter().chain(&hosts[..20]).copied().collect();
         account.serve(Service::new(definition).wants(72), &on);
     }
     let snapshot = live(&StandIn::start(account), "snapshot prod").out;
-    let page = from_input(&snapshot, "explain prod").out;
+    let page = from_input(&snapshot, "explain prod").page();
     assert!(page.lines().count() <= 2 * 40 && page.lines().all(|line| line.chars().count() <= 80), "{page}");
+
+    assert_snapshot!(page);
 
     let explained = &from_input(&snapshot, "explain prod --json").json()["clusters"][0];
     let rows = || explained["instances"].as_array().unwrap().iter();

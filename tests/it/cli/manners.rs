@@ -138,7 +138,9 @@ fn colour_is_kept_out_of_pipes_and_no_color_outranks_forcing_it() {
 fn control_characters_are_spelled_out_wherever_they_come_from() {
     let mark = r"\u0007\u001b[2J\u009b\u202e\r";
     let mut snapshot = fs::read_to_string(EXAMPLE).unwrap();
-    for name in ["api", "edge", "worker", "spot", "m6i.xlarge", "i-0"] {
+    for name in
+        ["api", "checkout", "edge", "log-router", "migrate", "thumbnails", "worker", "spot", "m6i.xlarge", "i-0"]
+    {
         snapshot = snapshot.replace(name, &format!("{name}{mark}"));
     }
     for arguments in ["explain", "explain shop", "explain shop --json", "fit shop edeg", "explain --\x07x", "\x07"] {
