@@ -197,3 +197,22 @@ fn after_a_flap_the_group_is_slower_to_remove_for_a_while() {
     rig.account().service("web").desired = 5;
     assert_eq!(rig.after(24 * 60).group_metric("Flaps", "main"), 0);
 }
+
+#[test]
+fn a_pass_takes_at_most_twenty_from_a_cluster() {
+    let (mut rig, _) = rig::<110>(tight().tag("aot_scaling", "plan"), 1, 0);
+    assert_eq!(rig.pass().text().matches("would_remove").count(), 20);
+}
+
+#[test]
+fn nothing_goes_from_a_group_that_is_growing() {
+    let mut account = Account::new();
+    let [unsuited, suited] = account.hosts(Group { host: h().attribute("tier", "back"), ..tight() });
+    account.instance(unsuited).host.attributes.clear();
+    account.serve(Service::new(web().member_of(Rule::Is("tier", "back"))), &[suited; 4]);
+    let mut rig = Rig::new(account);
+    rig.idle();
+    rig.account().service("web").desired = 5;
+    rig.pass().assert_holds("grew_lately");
+    assert_eq!((rig.desired("main"), rig.drains()), (3, 0));
+}

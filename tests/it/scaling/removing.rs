@@ -317,3 +317,14 @@ fn no_drain_is_begun_when_the_pass_is_about_to_run_out_of_time() {
     }
     assert_eq!(rig.drains(), 0);
 }
+
+#[test]
+fn a_reactivated_instance_is_not_drained_again_while_a_slower_pass_could_reactivate_it_too() {
+    let (mut rig, host) = left_draining();
+    rig.wait(10);
+    rig.account().group("main").set_tag("aot_idle_minutes", "0");
+    let task = rig.account().run(job(), host);
+    rig.account().stop(task);
+    rig.run(3, 1);
+    assert_eq!((rig.status(host), rig.drains()), ("ACTIVE", 1));
+}
