@@ -47,7 +47,7 @@ impl Actor<'_> {
         let desired = self.group.desired.saturating_sub(self.terminated());
         match confirm::before_drain(&self.plan.basis, &self.group.name, desired, removal, &sight) {
             Ok(before) => {
-                self.mark(session, removal, false).await?;
+                self.mark(session, removal, |mark| mark).await?;
                 let version = self.set_status(session, removal, Status::Draining).await?;
                 self.note(Some(&removal.ec2_id), Action::Drained);
                 self.finish(session, removal, Drained::JustNow { before, version }).await
@@ -70,11 +70,15 @@ impl Actor<'_> {
             Step::Terminate => self.terminate(session, removal).await?,
             Step::Reactivate(hold) => {
                 // The fresh mark keeps the instance from being drained again while another pass may also reactivate it.
-                self.mark(session, removal, true).await?;
+                self.mark(session, removal, undone).await?;
                 self.set_status(session, removal, Status::Active).await?;
                 Action::Reactivated(hold)
             }
-            Step::CallOff(hold) => self.mark(session, removal, true).await.map(|()| Action::CalledOff(hold))?,
+            Step::CallOff(hold) => self.mark(session, removal, undone).await.map(|()| Action::CalledOff(hold))?,
+            Step::NoteEmpty => {
+                self.mark(session, removal, |mark| Drain { empty: true, ..mark }).await?;
+                Action::Held(Hold::Unconfirmed)
+            }
             Step::ClearMark => self.delete(session, removal, Drain::ATTRIBUTE).await.map(|()| Action::ClearedMark)?,
             Step::Leave(hold) => Action::Held(hold),
         };
@@ -138,8 +142,10 @@ impl Actor<'_> {
         Ok(Sight { records, tasks, partial, groups: groups.into_iter().flatten().collect(), now: self.engine.now() })
     }
 
-    async fn mark(&self, session: Session<'_>, removal: &Removal, undo: bool) -> Result<(), CallError> {
-        let mark = Drain { at: whole_seconds(self.engine.now()), idle_since: removal.idle_since, undo };
+    async fn mark(&self, session: Session<'_>, removal: &Removal, amend: fn(Drain) -> Drain) -> Result<(), CallError> {
+        let Removal { idle_since, idle_version, .. } = *removal;
+        let mark =
+            amend(Drain { at: whole_seconds(self.engine.now()), idle_since, idle_version, empty: false, undo: false });
         self.put(session, removal, Drain::ATTRIBUTE, mark.encode()).await
     }
 
@@ -157,4 +163,8 @@ impl Actor<'_> {
         let set = || session.cloud.set_status(&self.plan.basis.cluster, &removal.records[0], status);
         session.call(Call::UpdateContainerInstancesState, set).await
     }
+}
+
+fn undone(mark: Drain) -> Drain {
+    Drain { undo: true, ..mark }
 }

@@ -46,6 +46,8 @@ pub enum Step {
     Reactivate(Hold),
     /// Write `undo` on the mark.
     CallOff(Hold),
+    /// Write `empty` on the mark, so that a later pass may believe its own look.
+    NoteEmpty,
     ClearMark,
     Leave(Hold),
 }
@@ -117,21 +119,27 @@ pub fn after_drain(basis: &Basis, group: &str, removal: &Removal, drained: Drain
     } else if let Some(hold) = planned_hold.or_else(|| Remains::of(group).must_keep(instance)) {
         return Step::CallOff(hold);
     }
-    let lists_are_current = match drained {
+    let (version, same_daemons) = match drained {
         Drained::JustNow { before, version } => {
-            // A list that lags could miss a stopping task, which the instance does not count. But its version rose.
-            let only_drained = version <= removal.idle_version.saturating_add(1);
-            // Or it could still show a daemon whose place a newcomer has taken. What is free would then differ.
-            let same_tasks = (instance.task_count, instance.free) == (before.task_count, before.free);
-            only_drained && (instance.task_count == 0 || same_tasks)
+            (version, (instance.task_count, instance.free) == (before.task_count, before.free))
         }
-        Drained::Earlier(_) => age >= LISTS_CAUGHT_UP,
+        Drained::Earlier(_) => (instance.version, age >= LISTS_CAUGHT_UP),
     };
-    match lists_are_current && sight.accounts_for_all(basis, instance) {
-        true if Claim::all_on(instance).any(|claim| is_live(&claim, sight.now)) => Step::Leave(Hold::Claimed),
-        true => Step::Terminate,
-        false if age > LEASE => Step::CallOff(Hold::Unconfirmed),
-        false => Step::Leave(Hold::Unconfirmed),
+    // A list that lags could still show a daemon whose place a newcomer has taken. What is free would then differ.
+    if !sight.accounts_for_all(basis, instance) || instance.task_count > 0 && !same_daemons {
+        return if age > LEASE { Step::CallOff(Hold::Unconfirmed) } else { Step::Leave(Hold::Unconfirmed) };
+    }
+    // It could also miss a task that has just begun to stop, which the instance no longer counts. There is none if
+    // only the drain has raised the version. Otherwise it takes two looks, since a task can hide like that only once.
+    let only_drained = removal.idle_version.is_some_and(|idle| version <= idle.saturating_add(1));
+    if !only_drained && !mark.empty {
+        Step::NoteEmpty
+    } else if !only_drained && age < LISTS_CAUGHT_UP {
+        Step::Leave(Hold::Unconfirmed)
+    } else if Claim::all_on(instance).any(|claim| is_live(&claim, sight.now)) {
+        Step::Leave(Hold::Claimed)
+    } else {
+        Step::Terminate
     }
 }
 

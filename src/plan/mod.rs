@@ -99,7 +99,7 @@ pub struct Removal {
     pub idle_since: Timestamp,
     /// Its newest record's version when it was first seen idle.
     #[serde(skip)]
-    pub idle_version: i64,
+    pub idle_version: Option<i64>,
 }
 
 /// Keeping the stored state in step with the group.

@@ -72,9 +72,8 @@ pub fn idle_version(instance: &Instance) -> i64 {
     }
 }
 
-fn removal(host: &Host, idle_since: Timestamp) -> Removal {
-    let (ec2_id, idle_version) = (host.instance.ec2_id.clone(), idle_version(host.instance));
-    Removal { ec2_id, records: records(host), idle_since, idle_version }
+fn removal(host: &Host, idle_since: Timestamp, idle_version: Option<i64>) -> Removal {
+    Removal { ec2_id: host.instance.ec2_id.clone(), records: records(host), idle_since, idle_version }
 }
 
 pub fn shrink(workload: &Workload, board: &Board, stances: &mut [Stance]) {
@@ -136,7 +135,7 @@ pub fn shrink(workload: &Workload, board: &Board, stances: &mut [Stance]) {
                         stance.holds.add_for(ec2_id, Hold::Pace);
                     } else {
                         chosen += 1;
-                        stance.remove.push(removal(host, idle_since));
+                        stance.remove.push(removal(host, idle_since, Some(idle_version(host.instance))));
                     }
                 }
             }
@@ -166,7 +165,7 @@ fn see_to_unusable(workload: &Workload, stance: &mut Stance, remains: &mut Remai
                     remains.take(ec2_id);
                     stance.removable += 1;
                 }
-                stance.marked.push((removal(host, mark.idle_since), reason));
+                stance.marked.push((removal(host, mark.idle_since, mark.idle_version), reason));
             }
             Ok(Some(_)) if draining => stance.holds.add_for(ec2_id, Hold::DrainStranded),
             Err(_) if draining => stance.holds.add_for(ec2_id, Hold::UnreadableState),

@@ -38,6 +38,10 @@ pub struct Drain {
     pub at: Timestamp,
     /// Any task that ran after this has slipped in.
     pub idle_since: Timestamp,
+    /// The instance's `version` when it was first seen idle.
+    pub idle_version: Option<i64>,
+    /// It was seen drained and empty at `at`.
+    pub empty: bool,
     /// The removal is called off: no pass may terminate the instance, and a later one reactivates it.
     pub undo: bool,
 }
@@ -46,12 +50,19 @@ impl Drain {
     pub const ATTRIBUTE: &str = "aot_state_drain";
 
     pub fn encode(self) -> String {
-        Writer::new().time("at", self.at).time("idle", self.idle_since).put("undo", self.undo).finish()
+        let writer = Writer::new().time("at", self.at).time("idle", self.idle_since);
+        writer.put_some("version", self.idle_version).put("empty", self.empty).put("undo", self.undo).finish()
     }
 
     pub fn read(instance: &Instance) -> Result<Option<Self>, Unreadable> {
         read(instance, Self::ATTRIBUTE, |record| {
-            Ok(Self { at: record.time("at")?, idle_since: record.time("idle")?, undo: record.required("undo")? })
+            Ok(Self {
+                at: record.time("at")?,
+                idle_since: record.time("idle")?,
+                idle_version: record.optional("version")?,
+                empty: record.optional("empty")? == Some(true),
+                undo: record.required("undo")?,
+            })
         })
     }
 }

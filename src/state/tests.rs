@@ -51,7 +51,10 @@ fn version_1_opens_whole_and_is_what_we_write() {
 
     let host = Instance { attributes: stored.remove("attributes").unwrap(), ..Instance::default() };
     assert_eq!(Clock::read(&host), Ok(Some(Clock::IdleSince(at(0), Some(7)))));
-    assert_eq!(Drain::read(&host), Ok(Some(Drain { at: at(600), idle_since: at(0), undo: false })));
+    assert_eq!(
+        Drain::read(&host),
+        Ok(Some(Drain { at: at(600), idle_since: at(0), idle_version: Some(7), empty: true, undo: false }))
+    );
     assert_eq!(Vec::from_iter(Claim::all_on(&host)), [Claim::new(0xff, at(601))]);
 }
 
