@@ -120,11 +120,13 @@ impl Grower<'_, '_> {
     /// Says why not all of them will get a place, if so.
     fn place(&mut self, shape: ShapeId, mut left: u32) -> Option<Hold> {
         let (mut tried, mut doubt) = (0, None);
+        let mut only_sure = self.doubt_matters();
         let (cpu, memory) = (self.workload.shapes[shape].cpu, self.workload.shapes[shape].memory);
         // Under a large backlog each shape passes thousands of full instances, so those are ruled out cheaply.
         let is_large_enough = |slot: &&mut Slot| slot.space.free.cpu >= cpu && slot.space.free.memory >= memory;
         loop {
-            for slot in self.board.slots[tried..].iter_mut().filter(is_large_enough) {
+            let slots = self.board.slots[tried..].iter_mut().filter(is_large_enough);
+            for slot in slots.filter(|slot| !only_sure || slot.doubt.is_none()) {
                 if left == 0 {
                     break;
                 }
@@ -134,6 +136,10 @@ impl Grower<'_, '_> {
                 doubt = doubt.or_else(|| slot.doubt.clone().filter(|_| placed > 0));
             }
             tried = self.board.slots.len();
+            if left > 0 && only_sure && !self.can_deliver(shape, Purpose::Tasks(left)) {
+                (tried, only_sure) = (0, false);
+                continue;
+            }
             match (left > 0).then(|| self.buy(shape, Purpose::Tasks(left))) {
                 None => return doubt,
                 Some(Bought::Instances) => {}
@@ -151,20 +157,40 @@ impl Grower<'_, '_> {
             self.need.holds.add(Hold::StartedAtBoot { task: self.workload.shapes[shape].name().to_owned() });
         }
         let mut rooms = self.board.rooms(self.board.slots.iter());
-        let mut cramped: Vec<usize> = (0..rooms.len()).filter(|&at| rooms[at] < self.board.headroom[at]).collect();
+        let mut sure = match self.doubt_matters() {
+            true => self.board.rooms(self.board.slots.iter().filter(|slot| slot.doubt.is_none())),
+            false => rooms.clone(),
+        };
+        let mut cramped: Vec<usize> = (0..rooms.len()).filter(|&at| sure[at] < self.board.headroom[at]).collect();
         // What is bought for a choosy shape often serves the others too.
         cramped.sort_by_cached_key(|&at| self.groups_for(self.board.gauge.shapes[at]));
         for at in cramped {
-            while rooms[at] < self.board.headroom[at] {
-                let before = self.board.slots.len();
-                if !matches!(self.buy(self.board.gauge.shapes[at], Purpose::Headroom(rooms[at])), Bought::Instances) {
+            let (shape, headroom) = (self.board.gauge.shapes[at], self.board.headroom[at]);
+            loop {
+                let can_be_had = sure[at] < rooms[at] && self.can_deliver(shape, Purpose::Headroom(sure[at]));
+                let (room, before) = (if can_be_had { sure[at] } else { rooms[at] }, self.board.slots.len());
+                if room >= headroom || !matches!(self.buy(shape, Purpose::Headroom(room)), Bought::Instances) {
                     break;
                 }
                 for slot in &self.board.slots[before..] {
-                    rooms.iter_mut().zip(self.board.rooms_on(slot)).for_each(|(room, more)| *room += more);
+                    for (at, more) in self.board.rooms_on(slot).enumerate() {
+                        rooms[at] += more;
+                        sure[at] += if slot.doubt.is_none() { more } else { 0 };
+                    }
                 }
             }
         }
+    }
+
+    /// Room on an instance that will not really be there must not stand in for room that can be had.
+    fn doubt_matters(&self) -> bool {
+        let is_doubtful = |stance: &Stance| stance.short > 0 || !stance.may_grow && stance.add > 0;
+        self.stances.iter().any(is_doubtful) && self.stances.iter().any(|stance| stance.may_grow)
+    }
+
+    /// Whether `buy` would get a real instance.
+    fn can_deliver(&self, shape: ShapeId, purpose: Purpose) -> bool {
+        self.bids(shape, purpose).iter().any(|bid| bid.refusal.is_none() && self.stances[bid.group].may_grow)
     }
 
     fn groups_for(&self, shape: ShapeId) -> usize {

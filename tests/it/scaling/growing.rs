@@ -164,3 +164,17 @@ fn a_group_with_no_tag_to_spare_still_grows_and_says_what_it_could_not_store() {
     rig.after(0).assert_holds("no_room_for_tag");
     assert_eq!(rig.run(3, 1), [3, 3, 3]);
 }
+
+#[test]
+fn room_on_an_instance_that_cannot_be_had_does_not_stand_in_for_room_that_can() {
+    for (group, wants) in [(auto(), 0), (tight(), 5)] {
+        let (mut account, [_]) = fleet(group, 1, wants);
+        let [large] =
+            account.hosts(Group { name: "capped".into(), host: Host::new(2048, 32_000), ..tight().sizes(0, 1) });
+        account.run(task("big", 2048, 20_000), large);
+        account.queue(task("big", 512, 20_000).revision(2));
+        account.group("main").set_tag("aot_ignore", "big");
+        let mut rig = Rig::new(account);
+        assert_eq!((rig.pass().metric("ScalingBlocked"), rig.desired("main")), (1, 2));
+    }
+}
