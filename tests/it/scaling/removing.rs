@@ -119,7 +119,8 @@ fn a_task_that_the_instance_counts_and_no_list_shows_yet_keeps_it() {
     let (mut rig, host) = left_draining();
     rig.account().run(job(), host);
     rig.aws.fail(When::call(Op::ListTasks).after(1), Fault::edit(|answer| answer["taskArns"] = json!([])));
-    rig.pass().assert_holds("unconfirmed");
+    let only_its_clock = vec![Op::DeleteAttributes];
+    assert_eq!((rig.pass().writes(), rig.status(host)), (only_its_clock, "DRAINING"));
 }
 
 #[test]
@@ -128,7 +129,7 @@ fn a_stopping_task_that_is_listed_and_cannot_be_described_yet_keeps_the_instance
     let slow = rig.account().run(job(), host);
     rig.account().begin_stop(slow);
     rig.aws.fail(When::call(Op::DescribeTasks).after(1), Fault::edit(|answer| answer["tasks"] = json!([])));
-    rig.pass().assert_holds("unconfirmed");
+    assert_eq!((rig.pass().writes(), rig.status(host)), (vec![], "DRAINING"));
 }
 
 #[test]
@@ -327,4 +328,23 @@ fn a_reactivated_instance_is_not_drained_again_while_a_slower_pass_could_reactiv
     rig.account().stop(task);
     rig.run(3, 1);
     assert_eq!((rig.status(host), rig.drains()), ("ACTIVE", 1));
+}
+
+#[test]
+fn an_instance_that_has_changed_since_it_went_idle_goes_once_it_is_seen_empty_twice() {
+    let (mut rig, host) = left_draining();
+    rig.account().instance(host).version += 1;
+    rig.after(10).assert_holds("unconfirmed");
+    assert_eq!((rig.run(1, 0), rig.run(1, 1)), (vec![2], vec![1]));
+}
+
+#[test]
+fn a_daemon_that_is_listed_soon_after_another_passes_drain_is_not_believed() {
+    let (mut rig, host) = left_draining();
+    rig.account().group("main").set_tag("aot_daemons", "agent");
+    rig.account().run(task("agent", 0, 16), host);
+    let now = rig.account().now.as_second();
+    rig.set_attribute(host, MARK, &format!("v1 at:{now} idle:{now} undo:false"));
+    assert_eq!(rig.pass().writes(), []);
+    assert_eq!(rig.run(2, 1), [2, 1]);
 }

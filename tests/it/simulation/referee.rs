@@ -74,7 +74,6 @@ pub struct Referee {
     pub lowered: BTreeSet<String>,
     /// Tasks that landed between our last look at an instance and our drain.
     slipped_in: BTreeSet<Id>,
-    terminated: BTreeSet<String>,
     /// When each machine was last seen with work.
     last_busy: BTreeMap<String, Timestamp>,
 }
@@ -211,14 +210,14 @@ impl Referee {
         if let Some(look) = seen.groups.get_mut(&group.name) {
             let sizes = zone_sizes(group);
             let unbalances = sizes.values().max() > sizes.get(member.zone.as_str());
-            // No one can know what Auto Scaling or Spot does after the last read.
-            let as_read = look.serving.difference(&self.terminated).eq(&serving(group));
-            let matters = is_serving(member) && as_read && !group.suspended.contains(&"AZRebalance");
-            self.require(!(unbalances && matters), "we take only from a fullest zone", (ec2_id, sizes));
+            // No one can know what Auto Scaling, Spot or another pass does after the last read.
+            let as_read =
+                look.serving.iter().filter(|id| *id == ec2_id || !seen.terminated.contains(*id)).eq(&serving(group));
+            if unbalances && is_serving(member) && !group.suspended.contains(&"AZRebalance") {
+                self.count("terminations in a zone that had stopped being a fullest one since the last read");
+                self.require(!as_read, "we take only from a fullest zone", (ec2_id, sizes));
+            }
             look.desired = look.desired.saturating_sub(1);
-        }
-        if group.desired > group.min {
-            self.terminated.insert(ec2_id.into());
         }
     }
 

@@ -55,7 +55,8 @@ impl Scenario {
         for name in ["api", "web"].into_iter().take(rng.usize(..=2)) {
             let mut service = Service::new(definition(rng, name)).wants(rng.u32(..6));
             service.distinct = chance(rng, 10);
-            for provider in account.providers.keys() {
+            // AWS does not say who gets the odd task among three equal providers, and we may guess otherwise.
+            for provider in account.providers.keys().skip(rng.usize(..2)).take(2) {
                 service = if chance(rng, 70) { service.provider(provider, 0, 1) } else { service };
             }
             account.serve(service, &[]);

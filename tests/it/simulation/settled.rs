@@ -11,6 +11,8 @@ pub fn judge(account: &Account, referee: &mut Referee) {
     for instance in cluster.instances.values().filter(|instance| instance.connected) {
         referee.require(instance.status == "ACTIVE", "nothing stays DRAINING", instance.id);
         referee.require(!instance.host.attributes.contains_key("aot_state_drain"), "no mark is left", instance.id);
+        let claimed = instance.host.attributes.keys().any(|name| name.starts_with("aot_state_claim_"));
+        referee.require(!claimed, "no claim is left", instance.id);
     }
     for group in account.groups.values() {
         let size = size(group);
@@ -19,10 +21,11 @@ pub fn judge(account: &Account, referee: &mut Referee) {
         referee.require(reserved.is_none(), "an expired reservation leaves no tag", reserved);
     }
 
-    let mut shapes = Vec::new();
+    let (mut shapes, mut some_wait) = (Vec::new(), false);
     for service in cluster.services.values().filter(|service| !service.daemon && service.desired > 0) {
         let running = cluster.tasks.values().filter(|task| task.group == service.group() && task.is_wanted()).count();
         let waiting = next_request(account, &service.name).filter(|_| running < service.desired as usize);
+        some_wait |= waiting.is_some();
         referee.require(waiting.is_none_or(|task| helpers(account, &task).is_empty()), WAITS, &service.name);
         let through = |share: &Share| Request { provider: Some(share.provider.clone()), ..Request::of(service, 0) };
         shapes.extend(service.strategy.iter().map(through));
@@ -33,19 +36,23 @@ pub fn judge(account: &Account, referee: &mut Referee) {
     {
         let request = Request::standalone(PROD, task.definition.clone());
         referee.require(task.instance.is_some() || helpers(account, &request).is_empty(), WAITS, task.id);
+        some_wait |= task.instance.is_none();
         if shapes.iter().all(|shape| shape.group != request.group) {
             shapes.push(request);
         }
     }
     for shape in &shapes {
+        // A task that no known instance can run is not counted, so none is launched just to see.
+        let is_known = |group: &&Group| size(group) > 0 || group.tags.contains_key("aot_state_instance");
+        if !account.groups.values().filter(is_known).any(|group| would_help(account, group, shape)) {
+            continue;
+        }
         let wanted = helpers(account, shape).into_iter().map(headroom).max().unwrap_or(0);
         let mut trial = account.clone();
         let room = (0..wanted).map_while(|_| scheduler::place(&mut trial, shape, Strategy::Binpack)).count();
         referee.require(room == wanted, "the headroom is kept", (&shape.group, &shape.provider, room, wanted));
     }
-    if account.groups.values().all(|group| headroom(group) == 0)
-        && cluster.tasks.values().all(|task| task.instance.is_some() || !task.is_wanted())
-    {
+    if !some_wait && account.groups.values().all(|group| headroom(group) == 0) {
         for group in account.groups.values() {
             let spare = removable(cluster, group);
             referee.require(spare.is_none(), "with no headroom to keep, idle instances go", spare);
@@ -65,14 +72,15 @@ fn headroom(group: &Group) -> usize {
 
 /// The groups that we may grow, and whose new instance would take the task.
 fn helpers<'a>(account: &'a Account, request: &Request) -> Vec<&'a Group> {
-    let would_help = |group: &&Group| {
-        let mut trial = account.clone();
-        let new = trial.add_host(&group.name);
-        scheduler::start_daemons(&mut trial, PROD);
-        scheduler::fits(&trial.clusters[PROD], &trial.clusters[PROD].instances[&new], request)
-    };
     let may_grow = |group: &&Group| group.tag_value("aot_scaling") != Some("plan") && size(group) < group.max;
-    account.groups.values().filter(may_grow).filter(would_help).collect()
+    account.groups.values().filter(may_grow).filter(|group| would_help(account, group, request)).collect()
+}
+
+fn would_help(account: &Account, group: &Group, request: &Request) -> bool {
+    let mut trial = account.clone();
+    let new = trial.add_host(&group.name);
+    scheduler::start_daemons(&mut trial, PROD);
+    scheduler::fits(&trial.clusters[PROD], &trial.clusters[PROD].instances[&new], request)
 }
 
 /// An idle machine that nothing obliges the group to keep.

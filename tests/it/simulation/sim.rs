@@ -14,7 +14,7 @@ use crate::standin::*;
 use crate::world::{Trouble, World, is_daemon, is_serving, next_request};
 
 /// How far behind a stale read can be.
-pub const STALEST: SignedDuration = SignedDuration::from_secs(5);
+const STALEST: SignedDuration = SignedDuration::from_secs(5);
 
 pub struct Sim {
     pub account: Account,
