@@ -71,17 +71,21 @@ fn endless_throttling_backs_off_and_ends_inside_the_deadline() {
 }
 
 #[test]
-fn at_the_default_pace_ecs_never_has_to_throttle_us() {
-    // Four calls for each, against a burst of 100.
-    let names: Vec<_> = (0..32).map(|n| format!("cluster-{n}")).collect();
-    let mut account = clusters_of_seven(&names.iter().map(String::as_str).collect::<Vec<_>>());
+fn however_much_there_is_to_read_the_default_pace_stays_within_our_share() {
+    let mut account = Account::new();
     account.paging = Paging::Full;
+    for name in (0..200).map(|n| format!("cluster-{n}")) {
+        let [] = account.hosts(Group::new(&name, h()).in_cluster(&name));
+    }
     let mut lambda = Lambda::with(account, &[("ECS_CALLS_PER_SECOND", "")]);
+    lambda.timeout = Duration::from_secs(7);
     lambda.aws.limit_rates();
     let outcome = lambda.pass();
-    assert!(names.iter().all(|name| outcome.count_of(name) == Some(7)));
-    assert!(outcome.calls.iter().filter(|call| call.op.bucket() == Some(Bucket::TasksAndInstances)).count() > 120);
+    // It wants 400 calls, and may make a burst of 75 and then 15 a second.
+    let calls = outcome.calls.iter().filter(|call| call.op.bucket() == Some(Bucket::TasksAndInstances)).count();
+    assert!((1..=75 + 15 * 7).contains(&calls), "{calls} calls");
     assert!(outcome.calls.iter().all(|call| call.refused.is_none()));
+    assert!((1..200).contains(&outcome.failed_clusters()), "what was read in time is published");
 }
 
 /// `PROD` with `tasks` tiny tasks on one vast host, which has room for 50 more.
