@@ -1,5 +1,7 @@
 //! Scaling in: which instances are chosen, and when.
 
+use serde_json::json;
+
 use super::rig::*;
 use crate::harness::task;
 use crate::standin::*;
@@ -80,6 +82,7 @@ fn protection_keeps_no_instance_where_all_new_ones_get_it() {
 fn min_size_is_kept_also_within_one_pass() {
     let (mut rig, _) = rig::<15>(tight().sizes(13, 20), 1, 0);
     rig.idle();
+    assert_eq!(rig.send(json!({"dry_run": true})).text().matches("would_remove").count(), 2);
     assert_eq!(rig.run(1, 0), [13]);
     rig.settle().assert_holds("min_size");
     assert_eq!(rig.drains(), 2);

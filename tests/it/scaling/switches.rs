@@ -37,6 +37,18 @@ fn plan_shows_what_would_be_done_and_writes_nothing() {
 }
 
 #[test]
+fn a_group_that_may_not_shrink_keeps_its_instances_beside_one_that_may() {
+    let others = [tight().tag("aot_scaling", "plan"), Group { policies: vec![("cpu".into(), true)], ..tight() }];
+    for other in others {
+        let (mut account, [_, ours]) = fleet(tight(), 1, 0);
+        let [theirs] = account.hosts(Group { name: "other".into(), ..other }.tag("aot_idle_minutes", "0"));
+        let mut rig = Rig::new(account);
+        rig.settle();
+        assert_eq!((rig.status(ours), rig.status(theirs), rig.drains()), ("GONE", "ACTIVE", 1));
+    }
+}
+
+#[test]
 fn out_grows_and_never_shrinks() {
     let [mut growing, mut shrinking] = both_ways(auto().tag("aot_scaling", "out"));
     growing.settle();
