@@ -1,28 +1,42 @@
 //! The workings of the `ecs-headroom` binary. This crate offers no Rust API.
-#![doc(hidden)]
 
-pub mod advise;
-pub mod aws;
-pub mod cli;
-pub mod count;
-pub mod explain;
-pub mod input;
-pub mod lambda;
-pub mod log;
-pub mod model;
-pub mod ops;
-pub mod placement;
-pub mod plan;
-pub mod settings;
-pub mod simulate;
-pub mod snapshot;
-pub mod state;
-pub mod text;
-pub mod workload;
+mod advise;
+mod aws;
+mod cli;
+mod count;
+mod explain;
+mod input;
+mod lambda;
+mod log;
+mod model;
+mod ops;
+mod placement;
+mod plan;
+mod settings;
+mod simulate;
+mod snapshot;
+mod state;
+mod text;
+mod workload;
 
-/// What the tests need to run the real handler against a stand-in for AWS.
+#[doc(hidden)]
+pub use {cli::main as command_line, lambda::serve};
+
+/// What the tests need to run the real code against a stand-in for AWS.
+#[doc(hidden)]
 pub mod testing {
     pub use crate::aws::{Cloud, Sdk};
     pub use crate::lambda::{Failure, Handler};
+    pub use crate::ops::Engine;
     pub use crate::settings::Variables;
+    pub use crate::snapshot::Snapshot;
+
+    /// For a `Cloud` in memory.
+    pub mod aws {
+        pub use crate::aws::cloud::*;
+    }
+
+    pub mod model {
+        pub use crate::model::*;
+    }
 }

@@ -1,7 +1,7 @@
 //! Talking to AWS. Only `sdk` names the SDK's types; the rest works through the `Cloud` trait.
 
 mod call;
-mod cloud;
+pub mod cloud;
 pub mod collect;
 mod pace;
 mod sdk;

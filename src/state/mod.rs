@@ -11,7 +11,7 @@ mod tests;
 
 pub use group::{FlapRecord, GroupState, Launches};
 pub use host::{Claim, Clock, Drain};
-pub use record::{Unreadable, whole_seconds};
+pub use record::whole_seconds;
 pub use remembered::Remembered;
 pub use reservation::Reservation;
 

@@ -12,7 +12,7 @@ use futures::future::ready;
 use futures::{Stream, StreamExt, TryStreamExt, stream, try_join};
 
 pub use cache::Cache;
-pub use groups::{Discovery, discover, group, outsiders, tagged};
+pub use groups::{discover, group, outsiders, tagged};
 pub use scaling::{controls, ending_on, tasks_on};
 
 use super::{Call, CallError, FaultKind, Session, TaskFilter};

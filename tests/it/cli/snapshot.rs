@@ -2,12 +2,7 @@
 
 use std::fs;
 
-use ecs_headroom::count::Count;
-use ecs_headroom::explain::Explanation;
-use ecs_headroom::ops::pass::ClusterAnswer;
-use ecs_headroom::settings::Settings;
-use ecs_headroom::snapshot::Snapshot;
-use ecs_headroom::workload::Workload;
+use ecs_headroom::testing::Snapshot;
 use insta::assert_snapshot;
 use serde_json::json;
 
@@ -99,49 +94,4 @@ fn a_file_over_the_limit_is_refused_unread() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len((256 << 20) + 1).unwrap();
     from_file(file.path().to_str().unwrap(), "explain").assert_error(&["limit of 256 MiB"]);
-}
-
-/// Each value that could be put in the place of the one at `pointer`, and still be of its type.
-fn extremes(value: &Value, pointer: String, found: &mut Vec<(String, Value)>) {
-    let others = match value {
-        Value::Number(_) => vec![json!(0), json!(u32::MAX)],
-        Value::Bool(flag) => vec![json!(!flag)],
-        Value::String(text) if text.ends_with('Z') => {
-            vec![json!("9999-12-30T22:00:00Z"), json!("-009999-01-02T02:00:00Z")]
-        }
-        Value::String(_) => vec![json!("")],
-        Value::Array(items) => {
-            items.iter().enumerate().for_each(|(at, item)| extremes(item, format!("{pointer}/{at}"), found));
-            vec![json!([])]
-        }
-        Value::Object(fields) => {
-            fields.iter().for_each(|(key, field)| extremes(field, format!("{pointer}/{key}"), found));
-            vec![json!({})]
-        }
-        Value::Null => Vec::new(),
-    };
-    found.extend(others.into_iter().map(|other| (pointer.clone(), other)));
-}
-
-#[test]
-fn no_one_extreme_value_in_a_file_is_a_panic() {
-    let file: Value = serde_json::from_slice(&fs::read(VERSION_1).unwrap()).unwrap();
-    let mut edits = Vec::new();
-    extremes(&file, String::new(), &mut edits);
-    let (mut explained, mut panics) = (0, Vec::new());
-    for (pointer, value) in edits {
-        let mut file = file.clone();
-        *file.pointer_mut(&pointer).unwrap() = value.clone();
-        for cluster in Snapshot::parse(file.to_string().as_bytes()).unwrap_or_default().clusters {
-            let explain = || {
-                let settings = Settings::read(&cluster.groups);
-                let workload = Workload::new(&cluster, &settings, None);
-                let count = Count::of_cluster(&workload);
-                drop((ClusterAnswer::new(&workload, &count, true), Explanation::new(&workload, &count)));
-            };
-            panics.extend(std::panic::catch_unwind(explain).err().map(|_| format!("{pointer} = {value}")));
-            explained += 1;
-        }
-    }
-    assert!(panics.is_empty() && explained > 1000, "of {explained}: {panics:#?}");
 }

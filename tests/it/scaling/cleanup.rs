@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use ecs_headroom::ops::Engine;
+use ecs_headroom::testing::Engine;
 use ecs_headroom::testing::{Sdk, Variables};
 
 use super::rig::*;

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ecs_headroom::aws::{self, Answer, Cloud, LaunchOutcome, Page};
-use ecs_headroom::model;
+use ecs_headroom::testing::aws::{self, Answer, Cloud, LaunchOutcome, Page};
+use ecs_headroom::testing::model;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
-use ecs_headroom::aws::{self, FaultKind, LaunchOutcome};
-use ecs_headroom::model;
+use ecs_headroom::testing::aws::{self, FaultKind, LaunchOutcome};
+use ecs_headroom::testing::model;
 
 use crate::standin::*;
 

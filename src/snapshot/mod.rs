@@ -1,5 +1,8 @@
 //! The snapshot file: what was read from AWS, as versioned JSON. Every later release must open version 1.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
 use std::path::Path;
