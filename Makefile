@@ -59,10 +59,10 @@ terraform: $(TOFU)/installed $(VENV)/test.installed ## Apply the Terraform examp
 soak: ## Run the scaling simulation over 100,000 seeds
 	@$(OFFLINE) cargo test --locked --config 'profile.dev.package.ecs-headroom.opt-level=2' --test it -- --ignored soak --nocapture
 
-bench: $(VENV)/run.installed ## Measure the release binary
+bench: $(VENV)/run.installed ## Measure the release binary; PARTS='baseline growth' runs only those
 	cargo build --release --locked
-	@$(OFFLINE) HEADROOM_BIN="$(TARGET_DIR)/release/ecs-headroom" PYTHON=$(PYTHON) cargo bench --locked --profile dev
 	@$(OFFLINE) HEADROOM_BIN="$(TARGET_DIR)/release/ecs-headroom" $(PYTHON) benches/simulate.py
+	@$(OFFLINE) HEADROOM_BIN="$(TARGET_DIR)/release/ecs-headroom" PYTHON=$(PYTHON) cargo bench --locked --profile dev --bench pass -- $(PARTS)
 
 interfaces: $(VENV)/run.installed ## Rewrite the table of network interfaces from moto's data
 	@$(OFFLINE) $(PYTHON) -m scripts.interfaces

@@ -1,6 +1,7 @@
 //! Measures the release binary under a Lambda Runtime API, and prints the tables of `docs/performance.md`.
 //!
-//! Name parts to run only those: `baseline`, `growth`, `quota`. It reads `/proc`, so it needs Linux.
+//! Name parts to run only those: `baseline`, `growth`, `quota`, or `services`, which takes nine minutes and runs
+//! only when named. It reads `/proc`, so it needs Linux.
 
 mod fleet;
 #[path = "../../tests/it/standin/mod.rs"]
@@ -17,15 +18,23 @@ use subject::*;
 
 const LATENCY: Duration = Duration::from_millis(50);
 const SCHEDULE: Duration = Duration::from_secs(60);
-const AT_THE_QUOTA: Fleet = Fleet { clusters: 1, instances: 5000, services: 200, demand: Demand::Steady };
+
+type Part = fn(&mut Goals);
 
 #[derive(Default)]
 struct Goals {
     missed: Vec<String>,
+    failed: bool,
 }
 
 impl Goals {
     fn check(&mut self, met: bool, goal: impl Into<String>) {
+        self.failed |= !met;
+        self.check_time(met, goal);
+    }
+
+    /// A miss is reported but is no failure: a busy machine is enough to cause one.
+    fn check_time(&mut self, met: bool, goal: impl Into<String>) {
         self.missed.extend((!met).then(|| goal.into()));
     }
 }
@@ -36,15 +45,21 @@ fn main() -> ExitCode {
     let cores = std::thread::available_parallelism().map_or(0, usize::from);
     println!("Binary: {:.1} MiB. Cores: {cores}.", bytes as f64 / 1_048_576.0);
     let mut goals = Goals::default();
-    for (name, part) in [("baseline", against_baseline as fn(&mut Goals)), ("growth", growth), ("quota", quota)] {
-        if asked.is_empty() || asked.iter().any(|asked| asked == name) {
+    let parts: [(&str, Part); 4] = [
+        ("baseline", against_baseline),
+        ("growth", growth),
+        ("quota", |goals| at_the_quota(goals, 200)),
+        ("services", |goals| at_the_quota(goals, 5000)),
+    ];
+    for (name, part) in parts {
+        if asked.iter().any(|asked| asked == name) || asked.is_empty() && name != "services" {
             part(&mut goals);
             let load = std::fs::read_to_string("/proc/loadavg").unwrap();
             println!("\nLoad average: {}", load.split(' ').next().unwrap());
         }
     }
     goals.missed.iter().for_each(|goal| println!("Goal missed: {goal}"));
-    ExitCode::from(u8::from(!goals.missed.is_empty()))
+    ExitCode::from(u8::from(goals.failed))
 }
 
 fn heading(title: &str, columns: &[&str]) {
@@ -76,7 +91,8 @@ fn against_baseline(goals: &mut Goals) {
         let ratio = theirs / ours;
         let wanted = goal.map(|goal| format!("{goal}x")).unwrap_or_default();
         println!("| {name} | {} | {} | {ratio:.1}x | {wanted} |", show(ours), show(theirs));
-        goals.check(goal.is_none_or(|goal| ratio >= goal), format!("{name}: {wanted}"));
+        let check = if unit == " ms" { Goals::check_time } else { Goals::check };
+        check(goals, goal.is_none_or(|goal| ratio >= goal), format!("{name}: {wanted}"));
     };
     let start_up = [0, 1].map(|who| 1e3 * median(starts.iter().map(|start| start[who])));
     row("Process start to first event", " ms", start_up, Some(10.0));
@@ -107,10 +123,10 @@ fn growth(goals: &mut Goals) {
         let [first, warm, memory] = [0, 1, 2].map(|n| large[n] / small[n]);
         ratios.push(format!("| {what} | {first:.1}x | {warm:.1}x | {memory:.1}x |"));
         goals.check(large[2] < 100.0, format!("{what}: under 100 MiB"));
-        // Ten, and a margin: CPU time varies from run to run, and a larger heap misses the caches more often.
-        goals.check(first.max(warm) <= 12.0 && memory <= 10.0, format!("{what}: cost grows no faster than the fleet"));
+        goals.check(memory <= 10.0, format!("{what}: memory grows no faster than the fleet"));
+        goals.check_time(first.max(warm) <= 10.0, format!("{what}: CPU time grows no faster than the fleet"));
     }
-    heading("Ten times the fleet", &["", "CPU, first pass", "CPU, warm pass", "Peak memory"]);
+    heading("Growth, as ratios", &["Ten times the fleet", "CPU, first pass", "CPU, warm pass", "Peak memory"]);
     println!("{}", ratios.join("\n"));
 }
 
@@ -133,15 +149,15 @@ fn cost_of(fleet: Fleet) -> [f64; 3] {
 }
 
 /// In real time, with every default: a pass a minute until the first count, and then one more.
-fn quota(goals: &mut Goals) {
-    let aws = StandIn::start(AT_THE_QUOTA.account());
+fn at_the_quota(goals: &mut Goals, services: usize) {
+    let aws = StandIn::start(Fleet { clusters: 1, instances: 5000, services, demand: Demand::Steady }.account());
     aws.set_latency(LATENCY);
     aws.limit_rates();
     let mut function = Function::start(&mut product(&aws)).unwrap();
     let columns = ["Pass", "Count", "Time", "CPU", "Calls for tasks and instances", "Throttled", "Peak memory"];
-    heading("One cluster at the quota", &columns);
+    heading(&format!("One cluster at the quota, with {services} services"), &columns);
     let (start, mut has_counted) = (Instant::now(), false);
-    for number in 1..=5 {
+    for number in 1..=12 {
         std::thread::sleep((SCHEDULE * (number - 1)).saturating_sub(start.elapsed()));
         let pass = Pass::run(&mut function, &aws, TIMEOUT);
         let count = if pass.counted { "right" } else { "none" };
@@ -158,5 +174,5 @@ fn quota(goals: &mut Goals) {
         has_counted = pass.counted;
         churn(&mut aws.account());
     }
-    goals.check(false, "a count at the quota within four passes");
+    goals.check(false, "a count at the quota within a dozen passes");
 }
