@@ -45,6 +45,8 @@ impl Window {
 pub struct History {
     /// The least `SchedulableContainers` of each period.
     pub count: Series,
+    /// The same by group, for those with the largest `aot_headroom`. Empty where all keep the same.
+    pub ruling: BTreeMap<String, Series>,
     /// The most of each period, for these three.
     pub waiting: Series,
     pub unplaceable: Series,

@@ -16,6 +16,7 @@ use crate::count::Count;
 use crate::model::Cluster;
 use crate::settings::tags::{DEFAULT_HEADROOM, tag_command};
 use crate::settings::{Mode, Settings};
+use crate::text::some_of;
 use crate::workload::Workload;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -46,7 +47,7 @@ impl Advice {
         let workload = Workload::new(cluster, &settings, None);
         let headroom = settings.groups.iter().map(|group| group.headroom).max().unwrap_or(DEFAULT_HEADROOM);
         let room = Room::new(history, &window);
-        let advice = room.verdict(headroom);
+        let advice = verdict_of_ruling_groups(history, &window, headroom).unwrap_or_else(|| room.verdict(headroom));
         // The largest value rules, so a group that keeps less on purpose is left alone.
         let command = |new: u32| {
             let groups = cluster.groups.iter().zip(&settings.groups);
@@ -69,4 +70,22 @@ impl Advice {
             warnings: workload.bad.iter().map(|bad| bad.message.clone()).collect(),
         }
     }
+}
+
+/// The groups whose own counts to read: those with the largest headroom, if some other group keeps less.
+pub fn ruling_groups(cluster: &Cluster) -> Vec<String> {
+    let headrooms: Vec<u32> = Settings::read(&cluster.groups).groups.iter().map(|group| group.headroom).collect();
+    let (least, most) = (headrooms.iter().min(), headrooms.iter().max());
+    let ruling = cluster.groups.iter().zip(&headrooms).filter(|&(_, own)| Some(own) == most && least != most);
+    ruling.map(|(group, _)| group.name.clone()).collect()
+}
+
+/// A group that keeps less on purpose, such as one with GPUs, can hold the cluster's count at 0. That says nothing
+/// about the others' headroom.
+fn verdict_of_ruling_groups(history: &History, window: &Window, headroom: u32) -> Option<Verdict> {
+    let together = |&time| Some((time, history.ruling.values().map(|own| own.get(&time)).sum::<Option<f64>>()?));
+    let count: Series = history.ruling.values().next()?.keys().filter_map(together).collect();
+    let verdict = Room::of(&count, history, window).verdict(headroom);
+    let groups = some_of(&Vec::from_iter(history.ruling.keys()), 3);
+    Some(Verdict { reason: format!("in {groups}, {}", verdict.reason), ..verdict })
 }

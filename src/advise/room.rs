@@ -70,7 +70,12 @@ pub enum Change {
 
 impl Room {
     pub fn new(history: &History, window: &Window) -> Self {
-        let step = step_seconds(&history.count, window.period_seconds.into());
+        Self::of(&history.count, history, window)
+    }
+
+    /// With another series in the place of the cluster's count.
+    pub fn of(count: &Series, history: &History, window: &Window) -> Self {
+        let step = step_seconds(count, window.period_seconds.into());
         let waiting_at = |time: &Timestamp| {
             history.waiting.get(time).map(|all| (all - history.unplaceable.get(time).unwrap_or(&0.0)) as u32)
         };
@@ -87,24 +92,22 @@ impl Room {
         let is_blocked = |time: &Timestamp| history.blocked.get(time).is_some_and(|&blocked| blocked > 0.0);
 
         let mut lowest_by_hour = [None::<u32>; 24];
-        for (time, &count) in &history.count {
+        for (time, &count) in count {
             let lowest = &mut lowest_by_hour[Offset::UTC.to_datetime(*time).hour() as usize];
             *lowest = Some(lowest.map_or(count as u32, |lowest| lowest.min(count as u32)));
         }
-        let seen_seconds = covered(&history.count, step).map(|(_, seconds)| seconds).sum();
+        let seen_seconds = covered(count, step).map(|(_, seconds)| seconds).sum();
         Self {
             seen_percent: window.percent(seen_seconds),
             step_seconds: step,
             lowest: lowest_by_hour.into_iter().flatten().min(),
             lowest_by_hour,
-            zero: spells(&history.count, &|_, count| count < 1.0),
+            zero: spells(count, &|_, count| count < 1.0),
             waiting: published(&history.waiting, &|time, _| waiting_at(time) > Some(0)),
             blocked: published(&history.blocked, &|time, _| is_blocked(time)),
             flaps: history.flaps.values().flat_map(Series::values).copied().reduce(|a, b| a + b).map(|sum| sum as u32),
             // Where waiting is unknown, running out of room is reason enough.
-            shortages: spells(&history.count, &|time, count| {
-                count < 1.0 && waiting_at(time) != Some(0) && !is_blocked(time)
-            }),
+            shortages: spells(count, &|time, count| count < 1.0 && waiting_at(time) != Some(0) && !is_blocked(time)),
             seen_seconds,
         }
     }
@@ -151,7 +154,11 @@ impl Room {
             0 if self.blocked.as_ref().is_some_and(|blocked| blocked.seconds > 0) => keep(
                 "no task waited for room, except while scaling was blocked, which more headroom does not mend".into(),
             ),
-            0 => keep("the count reached 0, but no task was seen waiting then".into()),
+            0 => keep(format!(
+                "the count was 0 for {:.1}% of the time, but no task was seen waiting then. A RunTask that finds no room \
+                 fails unseen, so raise it if yours do",
+                100.0 * self.zero.seconds as f64 / self.seen_seconds as f64
+            )),
         }
     }
 }

@@ -83,6 +83,12 @@ impl Account {
             (None, CredentialsError::CredentialsNotLoaded(_)) => {
                 "no AWS credentials were found; sign in (`aws sso login` or `aws configure`), or pass --profile".into()
             }
+            (Some(name), CredentialsError::CredentialsNotLoaded(_)) => {
+                format!(
+                    "the profile {} was not found or has no credentials; check its name, or run `aws configure`",
+                    quoted(name)
+                )
+            }
             (None, _) => format!("no usable AWS credentials ({cause}); sign in (`aws sso login` or `aws configure`)"),
             (Some(name), _) => format!(
                 "the profile {} gives no usable credentials ({cause}); run `aws sso login` or `aws configure` with the \

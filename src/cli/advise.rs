@@ -62,7 +62,7 @@ fn verdict(page: &mut Page, advice: &Advice) {
     page.styled(STRONG, &format!("{action}: {}.", advice.advice.reason));
     if advice.room.lowest.is_none() {
         page.paragraph(&format!(
-            "The namespace {} holds no count for {}. Tag its group and deploy the function, or set METRIC_NAMESPACE.",
+            "The namespace {} holds no count for {}. Check that the function is deployed and covers the cluster, or set METRIC_NAMESPACE.",
             advice.namespace, advice.cluster
         ));
     } else if advice.advice.change == Change::TooLittleData {

@@ -12,7 +12,7 @@ use super::table::Table;
 use crate::input;
 use crate::model::Resources;
 use crate::settings::size::Size;
-use crate::settings::tags::MOST_HEADROOM;
+use crate::settings::tags::{MOST_HEADROOM, MOST_IDLE_MINUTES};
 use crate::simulate::{self, Placement, Report, Setup, TooLarge, chart, trace};
 use crate::text::{duration, plural};
 
@@ -55,7 +55,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=6))]
     zones: u32,
     /// As the tag aot_idle_minutes
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=10_080))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=i64::from(MOST_IDLE_MINUTES)))]
     idle_minutes: Option<u32>,
     /// As the tag aot_tasks: sizes to keep room for while none runs
     #[arg(long, value_name = "CPU/MEMORY,...", value_delimiter = ',', value_parser = Size::parse)]

@@ -10,13 +10,12 @@ use super::progress::Progress;
 use crate::aws::{Call, CallError, Session};
 use crate::input;
 use crate::model::Cluster;
-use crate::ops::pass::Request;
+use crate::ops::pass::{CLUSTERS_AT_ONCE, Request};
 use crate::ops::{Engine, checked_cluster_name, cluster_failure};
 use crate::settings::TaskName;
 use crate::snapshot::Snapshot;
 use crate::text::{nearest, some_of};
 
-const CLUSTERS_AT_ONCE: usize = 8;
 /// A suggestion is not worth a long wait.
 const FOR_SUGGESTIONS: Duration = Duration::from_secs(5);
 

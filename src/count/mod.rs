@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 pub use fit::Fit;
 pub use gauge::Gauge;
-pub use report::{Limiting, Report, TaskSummary, standing_words};
+pub use report::{Limiting, Report, TaskSummary, bounded, standing_words};
 
 use crate::model::Instance;
 use crate::placement::Lack;

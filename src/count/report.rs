@@ -164,7 +164,8 @@ fn shapes_left_out(workload: &Workload) -> impl Iterator<Item = String> {
     })
 }
 
-fn bounded(mut lines: impl Iterator<Item = String>) -> Vec<String> {
+/// The first lines, and how many more there are.
+pub fn bounded(mut lines: impl Iterator<Item = String>) -> Vec<String> {
     let mut shown: Vec<String> = lines.by_ref().take(LONGEST_LIST).collect();
     shown.extend(Some(lines.count()).filter(|&rest| rest > 0).map(|rest| format!("and {rest} more")));
     shown

@@ -18,6 +18,9 @@ pub use instance::{Instance, Port, Protocol, Resources, Status};
 pub use service::{ProviderShare, Rollout, Service};
 pub use task::{ContainerSize, Definition, Gpus, Launch, Sizes, Task, family_of};
 
+/// ECS's quota for one cluster.
+pub const MOST_INSTANCES: u32 = 5000;
+
 /// One cluster and the tagged groups that name it, read whole.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cluster {

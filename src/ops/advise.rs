@@ -1,8 +1,8 @@
 //! `advise`: reads a cluster and its history in CloudWatch. It writes nothing.
 
-use super::metrics::SCHEDULABLE;
+use super::metrics::{BLOCKED, FLAPS, SCHEDULABLE, UNPLACEABLE, WAITING};
 use super::{Engine, cluster_failure};
-use crate::advise::{Advice, History, Series, USAGE_PERIOD_SECONDS, Window};
+use crate::advise::{Advice, History, Series, USAGE_PERIOD_SECONDS, Window, ruling_groups};
 use crate::aws::{Call, CallError, MetricQuery, Session};
 use crate::model::Cluster;
 
@@ -22,6 +22,7 @@ async fn read_history(
     window: &Window,
 ) -> Result<History, CallError> {
     let mut history = History {
+        ruling: ruling_groups(cluster).into_iter().map(|group| (group, Series::new())).collect(),
         flaps: cluster.groups.iter().map(|group| (group.name.clone(), Series::new())).collect(),
         usage: (cluster.services.iter().filter(|service| service.wanted().next().is_some()))
             .map(|service| (service.name.clone(), Default::default()))
@@ -38,13 +39,16 @@ async fn read_history(
     };
     let mut wanted = vec![
         (ours(SCHEDULABLE, "Minimum", None), &mut history.count),
-        (ours("WaitingTasks", "Maximum", None), &mut history.waiting),
-        (ours("UnplaceableTasks", "Maximum", None), &mut history.unplaceable),
-        (ours("ScalingBlocked", "Maximum", None), &mut history.blocked),
+        (ours(WAITING, "Maximum", None), &mut history.waiting),
+        (ours(UNPLACEABLE, "Maximum", None), &mut history.unplaceable),
+        (ours(BLOCKED, "Maximum", None), &mut history.blocked),
     ];
     // CloudWatch takes no other dimension values, so there can be no such series.
-    for (group, series) in history.flaps.iter_mut().filter(|(group, _)| group.is_ascii()) {
-        wanted.push((ours("Flaps", "Sum", Some(("AutoScalingGroupName", group.clone()))), series));
+    for (name, statistic, groups) in [(SCHEDULABLE, "Minimum", &mut history.ruling), (FLAPS, "Sum", &mut history.flaps)]
+    {
+        for (group, series) in groups.iter_mut().filter(|(group, _)| group.is_ascii()) {
+            wanted.push((ours(name, statistic, Some(("AutoScalingGroupName", group.clone()))), series));
+        }
     }
     for (service, usage) in &mut history.usage {
         for (name, series) in [("CPUUtilization", &mut usage.cpu), ("MemoryUtilization", &mut usage.memory)] {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::count::{Fit, Limiting};
+use crate::count::{Fit, Limiting, bounded};
 use crate::model::{Cluster, family_of};
 use crate::settings::{Settings, TaskName};
 use crate::text::nearest;
@@ -31,7 +31,7 @@ pub(super) fn answer(workload: &Workload, shape: ShapeId, ahead: &[(ShapeId, u32
     let limiting = Limiting::new(shape, lack.as_ref());
     let reason = format!("{cluster} has room for {fits} more of {shape}, limited by {}.", limiting.detail);
     let bad = workload.bad.iter().filter(|bad| bad.changes_count).map(|bad| &bad.message);
-    FitAnswer { cluster, fits, reason, limiting, warnings: bad.chain(&workload.warnings).take(25).cloned().collect() }
+    FitAnswer { cluster, fits, reason, limiting, warnings: bounded(bad.chain(&workload.warnings).cloned()) }
 }
 
 pub(super) fn asked_shape(workload: &Workload, task: &TaskName) -> Result<ShapeId, String> {

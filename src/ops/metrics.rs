@@ -14,7 +14,13 @@ use crate::settings::Level;
 use crate::text::quoted;
 use crate::workload::{Standing, Workload};
 
+// `advise` reads these back.
 pub const SCHEDULABLE: &str = "SchedulableContainers";
+pub const WAITING: &str = "WaitingTasks";
+pub const UNPLACEABLE: &str = "UnplaceableTasks";
+pub const BLOCKED: &str = "ScalingBlocked";
+pub const FLAPS: &str = "Flaps";
+
 const DATUMS_PER_CALL: usize = 1000;
 
 /// The datums of one cluster, up to a level.
@@ -52,8 +58,8 @@ impl<'a> Series<'a> {
 
     pub fn count(&mut self, workload: &Workload, report: &Report) {
         self.add(Level::Minimal, SCHEDULABLE, None, report.schedulable_containers as f64);
-        self.add(Level::Standard, "WaitingTasks", None, report.waiting_tasks as f64);
-        self.add(Level::Standard, "UnplaceableTasks", None, report.unplaceable_tasks as f64);
+        self.add(Level::Standard, WAITING, None, report.waiting_tasks as f64);
+        self.add(Level::Standard, UNPLACEABLE, None, report.unplaceable_tasks as f64);
         self.add(Level::Standard, "UnusableInstances", None, report.unusable_instances as f64);
         for group in &report.groups {
             self.of_group(Level::Standard, SCHEDULABLE, &group.name, group.schedulable_containers as f64);
@@ -68,7 +74,7 @@ impl<'a> Series<'a> {
             self.of_group(Level::Standard, "CapacityNeededPercent", &group.name, percent);
         }
         if let Some(blocked) = plan.blocked {
-            self.add(Level::Standard, "ScalingBlocked", None, u8::from(blocked).into());
+            self.add(Level::Standard, BLOCKED, None, u8::from(blocked).into());
         }
     }
 
@@ -82,7 +88,7 @@ impl<'a> Series<'a> {
                 _ => {}
             }
         }
-        for (name, value) in [("InstancesAdded", added), ("InstancesRemoved", removed), ("Flaps", flaps)] {
+        for (name, value) in [("InstancesAdded", added), ("InstancesRemoved", removed), (FLAPS, flaps)] {
             self.of_group(Level::Detailed, name, group, value.into());
         }
     }

@@ -18,7 +18,7 @@ use crate::settings::tags::{SCHEDULABLE, tag_command};
 use crate::workload::Workload;
 
 /// If more were read side by side than the rate limit can finish, none would get its count.
-const CLUSTERS_AT_ONCE: usize = 16;
+pub const CLUSTERS_AT_ONCE: usize = 16;
 /// How long clusters that are done wait for the others, so as to share one PutMetricData call.
 const PATIENCE: Duration = Duration::from_secs(10);
 

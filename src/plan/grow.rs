@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use jiff::SignedDuration;
 
 use super::board::{Board, Slot};
-use super::launches::MOST_INSTANCES;
 use super::stance::Stance;
 use super::{Hold, Holds};
+use crate::model::MOST_INSTANCES;
 use crate::placement::{Lack, Verdict};
 use crate::settings::Mode;
 use crate::text::plural;

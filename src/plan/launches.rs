@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashSet;
 
 use super::{Hold, Holds};
-use crate::model::Group;
+use crate::model::{Group, MOST_INSTANCES};
 use crate::state::{Clock, Launches, whole_seconds};
 use crate::workload::{Host, Standing, Workload};
 
@@ -12,8 +12,6 @@ use crate::workload::{Host, Standing, Workload};
 const LONGEST_RETRYING: SignedDuration = SignedDuration::from_hours(24);
 /// The back-off stops doubling here, at ten days for the default boot time.
 const MOST_DOUBLINGS: u32 = 10;
-/// ECS's quota of instances in a cluster. No plan looks further.
-pub const MOST_INSTANCES: u32 = 5000;
 
 pub struct Supply {
     /// Instances that exist or can be expected to.

@@ -28,6 +28,8 @@ const KNOWN: [&str; 10] = [
 ];
 pub const DEFAULT_HEADROOM: u32 = 2;
 pub const MOST_HEADROOM: u32 = 10_000;
+/// A week.
+pub const MOST_IDLE_MINUTES: u32 = 10_080;
 /// A tag's 256 characters hold at most 128.
 const MOST_TASKS: usize = 200;
 
@@ -142,7 +144,7 @@ impl Settings {
             headroom: tags.number("aot_headroom", 0..=MOST_HEADROOM).unwrap_or(DEFAULT_HEADROOM),
             eni_limit: tags.number("aot_eni_limit", 0..=1000),
             mode: tags.read("aot_scaling", mode).unwrap_or(Mode::Off),
-            idle: minutes(tags.number("aot_idle_minutes", 0..=10_080).unwrap_or(10)),
+            idle: minutes(tags.number("aot_idle_minutes", 0..=MOST_IDLE_MINUTES).unwrap_or(10)),
             boot: minutes(tags.number("aot_boot_minutes", 1..=1440).unwrap_or(15)),
             priority: tags.number("aot_priority", 0..=1_000_000).unwrap_or(100),
         });

@@ -20,10 +20,8 @@ use self::provider::CapacityProvider;
 pub use self::score::Score;
 use self::trace::{Task, Trace};
 use self::world::{PASS_SECONDS, Policy};
-use crate::model::Resources;
+use crate::model::{MOST_INSTANCES, Resources};
 
-/// ECS's quota for one cluster.
-const MOST_INSTANCES: u32 = 5_000;
 const PROVIDER_TARGETS: [u32; 2] = [100, 90];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]

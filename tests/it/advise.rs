@@ -126,6 +126,8 @@ fn the_commands_change_only_the_groups_that_set_the_headroom() {
     let mut account = account();
     let [] = account.hosts(Group::new("gpu", h()).tag("aot_headroom", "0"));
     short_each_morning(&mut account, 1);
+    let own = [("AutoScalingGroupName", "main")];
+    publish(&mut account, "SchedulableContainers", &own, 1, |minute| Some(f64::from(minute != 540)));
     let commands = answer(&StandIn::start(account), "1")["commands"].clone();
     let tags = "ResourceId=main,ResourceType=auto-scaling-group,Key=aot_headroom,Value=4,PropagateAtLaunch=false";
     assert_eq!(commands, json!([format!("aws autoscaling create-or-update-tags --tags {tags}")]));
@@ -140,4 +142,14 @@ fn a_page_that_is_refused_ends_in_an_error_and_no_advice() {
     let output = aws.command().args(["advise", PROD]).output().unwrap();
     assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
     assert!(String::from_utf8_lossy(&output.stderr).contains("allow the IAM action cloudwatch:GetMetricData"));
+}
+
+#[test]
+fn a_group_that_keeps_no_room_on_purpose_does_not_raise_the_headroom_of_another() {
+    let mut account = account();
+    account.hosts::<1>(Group::new("gpu", h().gpus(1)).tag("aot_headroom", "0"));
+    short_each_morning(&mut account, 7);
+    publish(&mut account, "SchedulableContainers", &[("AutoScalingGroupName", "main")], 7, |_| Some(1.0));
+    let advice = answer(&StandIn::start(account), "7")["advice"].take();
+    assert_eq!(advice, json!({"change": "keep", "headroom": null, "reason": "in main, the count never fell below 1"}));
 }

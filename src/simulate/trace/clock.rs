@@ -29,8 +29,10 @@ impl Clock {
 
 const NOT_A_MOMENT: &str = "is not a time; write seconds, or a timestamp like 2025-03-31T14:05:00Z";
 const NOT_A_DURATION: &str = "is not a duration; write seconds, or a time like 90 min or 01:30:00";
-/// As seconds since 1970 this is the year 5138, and as milliseconds 1973.
-const SURELY_MILLISECONDS: f64 = 1e11;
+/// As seconds since 1970 this is the year 5138.
+const MOST_SECONDS: f64 = 1e11;
+/// The years 2001 to 2286. Other large numbers are microseconds, or a date and time run together.
+const MILLISECONDS: std::ops::Range<f64> = 1e12..1e13;
 
 /// A date of three parts in any order, then perhaps a time, then perhaps a zone.
 static LOOSE: LazyLock<Regex> = LazyLock::new(|| {
@@ -51,7 +53,12 @@ impl Habits {
                 Problem::Invalid(cause) if cause == NOT_A_DURATION => NOT_A_MOMENT.into(),
                 other => other,
             })?;
-            return Ok((if seconds >= SURELY_MILLISECONDS { seconds / 1e3 } else { seconds }, Clock::Seconds));
+            return match seconds {
+                ..MOST_SECONDS => Ok((seconds, Clock::Seconds)),
+                _ if MILLISECONDS.contains(&seconds) => Ok((seconds / 1e3, Clock::Seconds)),
+                _ => Err("is neither seconds nor milliseconds since 1970; write a timestamp like 2025-03-31T14:05:00Z"
+                    .into()),
+            };
         }
         if let Ok(stamp) = text.parse::<Timestamp>() {
             return Ok((stamp.as_duration().as_secs_f64(), Clock::Zoned));

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Collector, MOST_TASKS, Row, Trace, note_count, too_many_tasks};
+use super::{Collector, DAY, DOUBTFUL_GAP_DAYS, MOST_DAYS, MOST_TASKS, Row, Trace, note_count, too_many_tasks};
 use crate::model::{Resources, family_of, short_name};
 use crate::settings::size;
 
@@ -36,6 +36,7 @@ struct Detail {
     started_at: Option<Timestamp>,
     #[serde(default, deserialize_with = "time_or_blank")]
     stopped_at: Option<Timestamp>,
+    #[serde(default, deserialize_with = "time_or_blank")]
     updated_at: Option<Timestamp>,
     cpu: Option<Value>,
     memory: Option<Value>,
@@ -67,8 +68,8 @@ struct Life {
 struct Recording {
     lives: IndexMap<String, Life>,
     clusters: BTreeSet<String>,
-    /// The times of the first and the last event.
-    span: Option<(Timestamp, Timestamp)>,
+    /// The times of the first and the last event, each with its number in the file.
+    span: Option<[(Timestamp, usize); 2]>,
     other_kinds: usize,
     other_clusters: usize,
 }
@@ -85,7 +86,9 @@ pub fn read(text: impl Read, cluster: Option<&str>) -> Result<Trace, String> {
             }
             _ => format!("event {} is not an ECS event in JSON: {error}", index + 1),
         })?;
-        recording.add(event, cluster.map(short_name)).map_err(|cause| format!("event {}: {cause}", index + 1))?;
+        recording
+            .add(event, index + 1, cluster.map(short_name))
+            .map_err(|cause| format!("event {}: {cause}", index + 1))?;
     }
     let clusters = || recording.clusters.iter().take(10).cloned().collect::<Vec<_>>().join(", ");
     match cluster.map(short_name) {
@@ -100,13 +103,21 @@ pub fn read(text: impl Read, cluster: Option<&str>) -> Result<Trace, String> {
 }
 
 impl Recording {
-    fn add(&mut self, event: Event, cluster: Option<&str>) -> Result<(), String> {
+    fn add(&mut self, event: Event, number: usize, cluster: Option<&str>) -> Result<(), String> {
         let Some((arn, detail)) = event.detail.and_then(|mut detail| Some((detail.task_arn.take()?, detail))) else {
             self.other_kinds += 1;
             return Ok(());
         };
         let time = event.time.or(detail.updated_at).ok_or("it has neither time nor detail.updatedAt")?;
-        self.span = Some(self.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
+        let this = (time, number);
+        let [first, last] =
+            *self.span.insert(self.span.map_or([this; 2], |[first, last]| [first.min(this), last.max(this)]));
+        if seconds(last.0) - seconds(first.0) > f64::from(MOST_DAYS) * DAY {
+            let other = if first == this { last.1 } else { first.1 };
+            return Err(format!(
+                "it is more than {MOST_DAYS} days from event {other}, which is the limit; look for a mistyped year"
+            ));
+        }
         let name = detail.cluster_arn.as_deref().map(short_name);
         self.clusters.extend(name.map(str::to_owned));
         if cluster.is_some() && name != cluster {
@@ -121,7 +132,7 @@ impl Recording {
         self.lives.sort_unstable_keys();
         let name_task = |index| format!("task {}", self.lives.get_index(index).map_or("", |(arn, _)| short_name(arn)));
         let mut tasks = Collector::new(&name_task);
-        let (opened, closed) = self.span.unwrap_or_default();
+        let [(opened, _), (closed, last_event)] = self.span.unwrap_or_default();
         let (mut elsewhere, mut never_started, mut no_size, mut never_stopped) = (0, 0, 0, 0);
         for (source, life) in self.lives.values().enumerate() {
             match life.started {
@@ -145,12 +156,22 @@ impl Recording {
         note_count(&mut notes, "tasks left out that never started", never_started);
         note_count(&mut notes, "tasks left out whose events give no memory", no_size);
         note_count(&mut notes, "tasks that never stopped, which run to the end of the recording", never_stopped);
+        let last_start = tasks.rows.iter().map(|(row, _)| row.start).reduce(f64::max);
+        if let Some(days) =
+            last_start.map(|start| (seconds(closed) - start) / DAY).filter(|&days| days > DOUBTFUL_GAP_DAYS)
+        {
+            notes.push(format!("event {last_event} comes {days:.0} days after the last start; is a year mistyped?"));
+        }
         tasks.finish(true, notes)
     }
 }
 
 impl Life {
     fn learn(&mut self, detail: &Detail, time: Timestamp) -> Result<(), String> {
+        // The two come from different clocks, so a minute is let pass.
+        if detail.started_at.zip(detail.stopped_at).is_some_and(|(start, stop)| seconds(start) - seconds(stop) > 60.0) {
+            return Err("stoppedAt is before startedAt; look for a mistyped year".into());
+        }
         let reached = |status| (detail.last_status.as_deref() == Some(status)).then_some(time);
         let earliest = |known: &mut Option<Timestamp>, new| *known = [*known, new].into_iter().flatten().min();
         earliest(&mut self.created, detail.created_at);

@@ -131,6 +131,7 @@ fn meaning(title: &str) -> Option<(Field, &'static str)> {
             "h" | "hours" => "h",
             _ => return None,
         },
+        (Field::Gpus, ["count"]) => "",
         (Field::Cpu, ["vcpu" | "vcpus"]) => "vCPU",
         (Field::Memory, ["gib" | "gb"]) => "GiB",
         _ => return None,

@@ -20,6 +20,8 @@ pub const MOST_TASKS: usize = 20_000_000;
 /// Over a year, and little enough that most slips in typing a year fall outside it.
 pub const MOST_DAYS: u32 = 400;
 
+/// A quiet spell this long is more likely a mistyped year.
+const DOUBTFUL_GAP_DAYS: f64 = 180.0;
 const DAY: f64 = 86_400.0;
 /// The format, and a table's header, must show within this many bytes.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -144,7 +146,9 @@ impl<'a> Collector<'a> {
     /// What can be replayed, but is more likely a slip than the truth. The rows are sorted.
     fn doubts(&self) -> Vec<String> {
         let mut doubts = Vec::new();
-        if let Some(pair) = self.rows.windows(2).find(|pair| pair[1].0.start - pair[0].0.start > 180.0 * DAY) {
+        if let Some(pair) =
+            self.rows.windows(2).find(|pair| pair[1].0.start - pair[0].0.start > DOUBTFUL_GAP_DAYS * DAY)
+        {
             let [before, after] = [&pair[0].0, &pair[1].0];
             doubts.push(format!(
                 "no task starts in the {:.0} days between {} and {}; is a year mistyped?",
@@ -156,6 +160,10 @@ impl<'a> Collector<'a> {
         let largest_cpu = self.rows.iter().map(|(row, _)| row.need.cpu).max().unwrap_or(0);
         if (1..=32).contains(&largest_cpu) {
             doubts.push(format!("no cpu is above {largest_cpu}; a bare number is in ECS units, 1024 to a vCPU"));
+        }
+        let largest_memory = self.rows.iter().map(|(row, _)| row.need.memory).max().unwrap_or(0);
+        if largest_memory <= 64 {
+            doubts.push(format!("no memory is above {largest_memory}; a bare number is in MiB"));
         }
         doubts
     }

@@ -45,7 +45,7 @@ pub fn read(mut head: Vec<u8>, rest: impl Read) -> Result<Trace, String> {
         }
         match table.add(&record, line) {
             Ok(()) => {}
-            Err(_) if record.as_slice().starts_with(b"#") && record.len() < table.header.width => remarks += 1,
+            Err(_) if table.is_comment(&record) => remarks += 1,
             Err(Problem::Invalid(message)) => return Err(message),
             Err(Problem::Ambiguous(_)) if undecided.len() == MOST_TASKS => return Err(too_many_tasks()),
             Err(Problem::Ambiguous(_)) => undecided.push((record.clone(), line)),
@@ -113,13 +113,27 @@ impl Table<'_> {
         Ok(self.tasks.add(Row { start, duration, need, source: line }, &cells.get(Field::Family))?)
     }
 
+    /// For a row that cannot be read. Where the first column holds text, a whole row may well start with `#`.
+    fn is_comment(&self, record: &ByteRecord) -> bool {
+        let starts_with_a_number =
+            self.header.columns.iter().any(|column| column.index == 0 && column.field != Field::Family);
+        record.as_slice().starts_with(b"#") && (starts_with_a_number || record.len() < self.header.width)
+    }
+
     fn repeats_header(&self, record: &ByteRecord) -> bool {
         self.header.columns.iter().all(|column| record.get(column.index).is_some_and(|cell| text(cell) == column.title))
     }
 
     /// A quote that is never closed swallows the rows below it into one cell.
     fn check_quotes(&self, record: &ByteRecord, line: usize) -> Result<(), String> {
-        let is_row = |part: &[u8]| part.split(|&byte| byte == self.header.delimiter).count() >= self.header.width;
+        // A row may end after its last cell that must be filled.
+        let needed = self
+            .header
+            .columns
+            .iter()
+            .filter(|column| !matches!(column.field, Field::Gpus | Field::Family | Field::Stop));
+        let last = needed.map(|column| column.index).max().unwrap_or_default();
+        let is_row = |part: &[u8]| part.split(|&byte| byte == self.header.delimiter).count() > last;
         match record.iter().position(|cell| cell.split(|&byte| byte == b'\n').skip(1).any(is_row)) {
             Some(index) => {
                 // At the end of the file the last line feed is inside the cell, and ends no line.
@@ -133,7 +147,8 @@ impl Table<'_> {
         }
     }
 
-    /// A spreadsheet's dates are days since 1900. Read as seconds, a month would pass in half a minute.
+    /// A spreadsheet's dates are days since 1900, and some tools write 20250331. Read as seconds, a month would pass in
+    /// half a minute.
     fn check_day_numbers(&self) -> Result<(), String> {
         const YEARS_2010_TO_2050: std::ops::Range<f64> = 40_179.0..54_789.0;
         let (first, line) = self.tasks.first;
@@ -144,6 +159,11 @@ impl Table<'_> {
                 "line {line}, column start: {first} looks like a spreadsheet's day number; \
                  format the column as dates, or count seconds from 0"
             ));
+        }
+        let is_date =
+            |start: f64| (2e7..2.1e7).contains(&start) && start.to_string().parse::<jiff::civil::Date>().is_ok();
+        if first.is_finite() && starts().all(is_date) {
+            return Err(format!("line {line}, column start: {first} looks like a date; write it like 2025-03-31"));
         }
         Ok(())
     }

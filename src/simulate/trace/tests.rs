@@ -307,3 +307,49 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_open_quote_is_refused_also_above_rows_that_leave_their_last_cells_out() {
+    assert_refused("start,duration,cpu,memory,family\n0,60,512,512,\"a\n600,60,512,512\n", "a quote opens here");
+}
+
+#[test]
+fn a_row_that_is_commented_out_is_a_comment() {
+    let trace = assert_same_as_clean(&format!("{CLEAN}#0,3600,1024,2048,old\n"));
+    assert_eq!(trace.notes, ["comments and repeated headers skipped: 1"]);
+}
+
+#[test]
+fn numbers_that_are_not_seconds_are_not_replayed_as_seconds() {
+    assert_refused(
+        &with_starts(["20250301", "20250302", "20250303"]),
+        "line 2, column start: 20250301 looks like a date",
+    );
+    for start in ["202503011200", "20250301120000", "1740830400000000"] {
+        assert_refused(&with_starts([start; 3]), "neither seconds nor milliseconds");
+    }
+    assert_same_as_clean(&with_starts(["20250301", "20250331", "20336701"]));
+}
+
+#[test]
+fn memory_that_looks_like_gigabytes_gets_a_note_and_a_count_of_gpus_is_read() {
+    let trace = parse("start,duration,cpu,memory,GPU count\n0,60,1024,4,2\n").unwrap();
+    assert_eq!(
+        (trace.tasks[0].need.gpus, trace.notes),
+        (2, vec!["no memory is above 4; a bare number is in MiB".to_owned()])
+    );
+}
+
+#[test]
+fn a_mistyped_year_in_an_event_is_noticed_even_if_its_task_is_left_out() {
+    let with = |days: i64, fields| {
+        format!("{}\n{}", event("a", 0, json!({"startedAt": at(0)})), event("b", days * 86_400, fields))
+    };
+    let notes = parse(&with(365, json!({"launchType": "FARGATE", "updatedAt": ""}))).unwrap().notes;
+    assert!(
+        notes.contains(&"event 2 comes 365 days after the last start; is a year mistyped?".to_owned()),
+        "{notes:?}"
+    );
+    assert_refused(&with(3650, json!({"launchType": "FARGATE"})), "event 2: it is more than 400 days from event 1");
+    assert_refused(&with(1, json!({"startedAt": at(86_000), "stoppedAt": at(0)})), "event 2: stoppedAt is before");
+}
