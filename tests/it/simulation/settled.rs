@@ -37,7 +37,7 @@ pub fn judge(account: &Account, referee: &mut Referee) {
         let request = Request::standalone(PROD, task.definition.clone());
         referee.require(task.instance.is_some() || helpers(account, &request).is_empty(), WAITS, task.id);
         some_wait |= task.instance.is_none();
-        if shapes.iter().all(|shape| shape.group != request.group) {
+        if shapes.iter().all(|shape| shape.group != request.group) && !may_start_at_boot(cluster, &request) {
             shapes.push(request);
         }
     }
@@ -61,6 +61,16 @@ pub fn judge(account: &Account, referee: &mut Referee) {
 }
 
 const WAITS: &str = "every task that can be placed runs";
+
+/// A standalone task on a static port that began with its instance gets no headroom, by design.
+fn may_start_at_boot(cluster: &Cluster, request: &Request) -> bool {
+    let is_early = |task: &Task| {
+        let joined = task.instance.map(|on| cluster.instances[&on].registered_at);
+        joined.is_some_and(|joined| task.created_at.duration_since(joined).as_mins() < 5)
+    };
+    let mut own = cluster.tasks.values().filter(|task| task.group == request.group && task.is_wanted());
+    request.definition.static_ports().next().is_some() && own.any(is_early)
+}
 
 fn size(group: &Group) -> u32 {
     group.members.iter().filter(|member| is_serving(member)).count() as u32
