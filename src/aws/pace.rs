@@ -28,6 +28,11 @@ impl Pacer {
         Self { limiters: Bucket::ALL.map(limiter) }
     }
 
+    /// Whether some call is waiting for its share.
+    pub fn is_busy(&self) -> bool {
+        self.limiters.iter().any(|limiter| limiter.try_lock().is_err())
+    }
+
     /// Returns once `call` may be made.
     pub async fn wait(&self, call: Call) {
         let Some(bucket) = call.bucket() else { return };

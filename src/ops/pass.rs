@@ -5,6 +5,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use futures::{StreamExt, join, stream};
 use serde::Serialize;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::sleep;
 
 use super::metrics::{self, Series};
 use super::{Deed, Engine, cluster_failure, suggest_clusters};
@@ -19,6 +21,10 @@ use crate::workload::Workload;
 
 /// If more were read side by side than the rate limit can finish, none would get its count.
 pub const CLUSTERS_AT_ONCE: usize = 16;
+/// Clusters that hang keep their turn without using the rate limit. After this long, others may use it.
+const STALLED: Duration = Duration::from_secs(1);
+/// Even then, each takes a few of a Lambda's 1,024 file descriptors.
+const MOST_CLUSTERS_AT_ONCE: usize = 100;
 /// How long clusters that are done wait for the others, so as to share one PutMetricData call.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -73,10 +79,14 @@ impl Engine {
         let (mut clusters, failures) = self.choose(sessions.reading, request).await;
         clusters.sort_by_key(|cluster| cluster.groups.iter().map(|group| group.members.len()).sum::<usize>());
         let total = clusters.len();
-        let measure = |cluster| self.measure(sessions.reading, cluster);
-        let mut reads = stream::iter(clusters).map(measure).buffer_unordered(CLUSTERS_AT_ONCE);
+        let turns = Semaphore::new(CLUSTERS_AT_ONCE);
+        let measure = async |cluster| {
+            let _turn = self.turn(&turns).await;
+            self.measure(sessions.reading, cluster).await
+        };
+        let mut reads = stream::iter(clusters).map(measure).buffer_unordered(MOST_CLUSTERS_AT_ONCE);
 
-        let patience = tokio::time::sleep(PATIENCE.min(time_left / 3));
+        let patience = sleep(PATIENCE.min(time_left / 3));
         let mut done: Vec<Measurement> = reads.by_ref().take_until(patience).collect().await;
         let mut outcome = Outcome { dry_run: request.dry_run, ..Outcome::default() };
         let failed = |measured: &[Measurement]| {
@@ -131,6 +141,21 @@ impl Engine {
         };
         let failures = names.iter().filter(|name| !found.clusters.contains_key(*name)).map(unknown).collect();
         (found.clusters.into_values().filter(|cluster| names.contains(&cluster.name)).collect(), failures)
+    }
+
+    /// Waits for one of the turns, or until those that have them leave the rate limit unused.
+    async fn turn<'t>(&self, turns: &'t Semaphore) -> Option<SemaphorePermit<'t>> {
+        let stalled = async {
+            sleep(STALLED).await;
+            while self.pacer.is_busy() {
+                sleep(STALLED).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            turn = turns.acquire() => turn.ok(),
+            () = stalled => None,
+        }
     }
 
     async fn measure(&self, session: Session<'_>, mut cluster: Cluster) -> Measurement {

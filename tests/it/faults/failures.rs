@@ -145,8 +145,8 @@ fn a_cluster_whose_calls_hang_is_given_up_in_time_to_publish_the_others() {
 }
 
 #[test]
-fn several_hanging_clusters_do_not_keep_a_later_one_from_being_read() {
-    let names: Vec<_> = (0..10).map(|n| format!("hung-{n}")).collect();
+fn dozens_of_hanging_clusters_do_not_keep_a_later_one_from_being_read() {
+    let names: Vec<_> = (0..40).map(|n| format!("hung-{n}")).collect();
     let mut account = clusters_of_seven(&["zebra"]);
     account.paging = Paging::Full;
     names.iter().for_each(|name| _ = add_cluster_of_seven(&mut account, name));
@@ -154,5 +154,5 @@ fn several_hanging_clusters_do_not_keep_a_later_one_from_being_read() {
     lambda.timeout = Duration::from_secs(8);
     names.iter().for_each(|name| lambda.aws.fail(When::any().on(name), Fault::Hang));
     let outcome = lambda.pass();
-    assert_eq!((outcome.count_of("zebra"), outcome.failed_clusters()), (Some(7), 10));
+    assert_eq!((outcome.count_of("zebra"), outcome.failed_clusters()), (Some(7), 40));
 }
