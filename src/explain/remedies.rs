@@ -92,8 +92,8 @@ fn more_instances(workload: &Workload, count: &Count) -> Vec<Remedy> {
 
 /// A group launches in its emptiest zone.
 fn next_kind(workload: &Workload, at: usize, offer: &Offer) -> Option<KindId> {
-    let members = || workload.cluster.groups.get(at).into_iter().flat_map(|group| group.serving());
-    let emptiest = offer.zones.iter().min_by_key(|(zone, _)| members().filter(|member| member.zone == *zone).count());
+    let group = workload.cluster.groups.get(at);
+    let emptiest = offer.zones.iter().min_by_key(|(zone, _)| group.map_or(0, |group| group.serving_in(zone)));
     emptiest.map(|&(_, kind)| kind)
 }
 

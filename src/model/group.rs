@@ -49,6 +49,11 @@ impl Group {
         self.members.iter().filter(|member| member.lifecycle.is_serving())
     }
 
+    /// How many of those are in a zone.
+    pub fn serving_in(&self, zone: &str) -> u32 {
+        self.serving().filter(|member| member.zone == zone).count() as u32
+    }
+
     /// The capacity that is there or on order. Protected instances can keep it above desired capacity.
     pub fn size(&self) -> u32 {
         self.desired.max(self.serving().count() as u32)

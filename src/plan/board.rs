@@ -56,7 +56,7 @@ impl<'a> Board<'a> {
             |&shape: &ShapeId| if started_at_boot.contains(&shape) { 0 } else { headroom(workload, stances, shape) };
         let in_zones = |stance: &Stance| {
             let zones = workload.offers[stance.at].zones.iter();
-            zones.map(|(zone, _)| stance.group.serving().filter(|member| member.zone == *zone).count() as u32).collect()
+            zones.map(|(zone, _)| stance.group.serving_in(zone)).collect()
         };
         let (headroom, zones) = (gauge.shapes.iter().map(headroom).collect(), stances.iter().map(in_zones).collect());
         let mut board = Self { workload, slots: Vec::new(), gauge, headroom, started_at_boot, zones };
@@ -113,7 +113,7 @@ impl<'a> Board<'a> {
         if zones.iter().all(|&(_, kind)| helps(kind)) {
             return false;
         }
-        let size = |zone: &str| stance.group.serving().filter(|member| member.zone == zone).count() as i32;
+        let size = |zone: &str| stance.group.serving_in(zone) as i32;
         let helpful = zones.iter().filter(|&&(_, kind)| helps(kind)).map(|(zone, _)| size(zone)).max().unwrap_or(0);
         let newest = stance.hosts(self.workload).next().map(|host| host.instance);
         let newest = newest.and_then(|newest| Some((newest.attribute(Instance::ZONE)?, newest.registered_at)));
