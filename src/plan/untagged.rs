@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::cluster::Cluster;
-use crate::cluster::model::{Group, Instance, MOST_INSTANCES, Member};
+use crate::cluster::model::{Group, MOST_INSTANCES, Member};
 use crate::room::workload::Workload;
 
 pub fn as_if_tagged(workload: &Workload) -> Cluster {
@@ -12,7 +12,7 @@ pub fn as_if_tagged(workload: &Workload) -> Cluster {
         let Some(outsider) = workload.cluster.outsiders.get(&record.ec2_id) else { continue };
         let empty = || Group { name: outsider.group.clone(), max: MOST_INSTANCES, ..Group::default() };
         let group = groups.entry(&outsider.group).or_insert_with(empty);
-        let zone = record.attribute(Instance::ZONE).unwrap_or_default().to_owned();
+        let zone = record.zone().to_owned();
         if !group.zones.contains(&zone) {
             group.zones.push(zone.clone());
         }

@@ -205,7 +205,8 @@ fn to_remember(workload: &Workload, group: &GroupInput) -> Option<Remembered> {
 fn learnt(workload: &Workload, group: &GroupInput) -> Option<Remembered> {
     let (source, kind) = (workload.hosts[group.new_instance.source?].instance, group.new_instance.expected().next()?);
     let member = group.group.member(&source.ec2_id);
-    let earlier_version = member.filter(|member| !group.group.mixed && group.group.has_outdated(member));
+    let earlier_version =
+        member.filter(|member| !group.group.mixed && group.group.launched_from_other_template(member));
     let mut fresh = Remembered::of(source, earlier_version.map_or(&group.group.template, |member| &member.template));
     fresh.instance.registered = workload.kinds[kind].bare.registered;
     if let Some(stored) = &group.state.remembered {

@@ -98,7 +98,7 @@ impl Group {
     }
 
     /// Whether a member is known to come from something other than what the group launches now.
-    pub fn has_outdated(&self, member: &Member) -> bool {
+    pub fn launched_from_other_template(&self, member: &Member) -> bool {
         !self.hides_template_version() && !member.template.is_empty() && member.template != self.template
     }
 
@@ -191,13 +191,6 @@ pub struct Controls {
     pub refreshing: bool,
     /// Set if the latest launch that has ended failed.
     pub launch_failure: Option<LaunchFailure>,
-}
-
-impl Controls {
-    /// Whether managed scaling or a policy sets the group's desired capacity.
-    pub fn has_scaler(&self) -> bool {
-        self.managed_scaling || !self.policies.is_empty()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

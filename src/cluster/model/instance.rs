@@ -68,6 +68,11 @@ impl Instance {
         self.attributes.get(name).map(String::as_str)
     }
 
+    /// Empty where the record does not say.
+    pub fn zone(&self) -> &str {
+        self.attribute(Self::ZONE).unwrap_or_default()
+    }
+
     /// Connected, and not impaired.
     pub fn is_sound(&self) -> bool {
         self.connected && !self.impaired

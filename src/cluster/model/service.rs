@@ -98,7 +98,7 @@ impl Service {
     }
 
     /// How many old tasks a rolling deployment may stop before it starts any.
-    pub fn stops_first(&self) -> u32 {
+    pub fn stoppable_before_surge(&self) -> u32 {
         if self.side_by_side { 0 } else { self.desired().saturating_sub(self.fewest_tasks()) }
     }
 

@@ -4,6 +4,7 @@ use super::finding::{Finding, Findings};
 use crate::cluster::model::Controls;
 use crate::cluster::settings::Mode;
 use crate::cluster::settings::tags::tag_command;
+use crate::plan::permissions::other_scaler;
 use crate::room::workload::TaggedGroup;
 use crate::text::shell_word;
 
@@ -39,7 +40,7 @@ pub fn check(tagged: &TaggedGroup, scheduled: &[String], findings: &mut Findings
         let message = format!("both managed scaling and {} scale the group {name}; keep one", others[1].name);
         findings.add(mode != Mode::Off, two(message, &others[1].stop));
     }
-    if others.is_empty() || mode == Mode::In && !controls.has_scaler() {
+    if others.is_empty() || mode == Mode::In && other_scaler(tagged.group).is_none() {
         let message = format!("nothing grows the group {name}; enable managed scaling or a policy, or let us");
         let finding = Finding::new("no_scaler", message).mended_by([tag_command(name, "aot_scaling", "auto")]);
         findings.add(mode != Mode::Off, finding);

@@ -20,8 +20,8 @@ pub use zones::Zones;
 use super::hold::{GrowthHold, Holds};
 use super::input::{GroupInput, Input};
 use super::target::Target;
-use super::{followers, supply};
-use crate::cluster::model::{Controls, MOST_INSTANCES};
+use super::{followers, permissions, supply};
+use crate::cluster::model::MOST_INSTANCES;
 use crate::cluster::settings::Mode;
 use crate::plan::hold::Barred;
 use crate::room::projection::{Presence, ProjectedHost, Projection};
@@ -411,7 +411,7 @@ impl<'g, 'a> Grower<'g, 'a> {
         let group = &self.input.groups[option.group];
         let tasks_wait = matches!(need.purpose, Purpose::Tasks(_))
             && self.workload.waiting.iter().any(|&(shape, _)| shape == need.shape);
-        let has_scaler = group.group.controls.as_ref().is_some_and(Controls::has_scaler);
+        let has_scaler = permissions::other_scaler(group.group).is_some();
         match group.settings.mode {
             Mode::Out | Mode::Auto => true,
             // The other scaler is bound by MaxSize and by failing launches too.

@@ -6,7 +6,6 @@ use super::canary::Canary;
 use super::candidate::Candidate;
 use super::remover::{Remover, RoomFirst};
 use super::trial::Onto;
-use crate::cluster::model::Instance;
 use crate::cluster::settings::Mode;
 use crate::cluster::state::{RemovalReason, Renewal, Stored};
 use crate::plan::hold::RemovalHold;
@@ -77,7 +76,7 @@ fn renew<'r>(
 /// that has an empty new instance, and takes the emptiest old one. But the last to go must be in the fullest zone,
 /// or the extra instance could never be taken off again.
 fn sort<'r>(input: &Input, group: &GroupInput, line: &mut [Candidate<'r>], new: &[Candidate<'r>]) {
-    let zone_of = |one: &Candidate<'r>| one.host.instance.attribute(Instance::ZONE).unwrap_or_default();
+    let zone_of = |one: &Candidate<'r>| one.host.instance.zone();
     let old_in = |zone: &str| group.group.serving().filter(|it| it.zone == zone && group.outdated.has(&it.id)).count();
     let zones: Vec<_> =
         group.group.zones.iter().map(|zone| (&**zone, group.group.serving_in(zone), old_in(zone))).collect();

@@ -88,7 +88,7 @@ pub fn group<'w>(workload: &'w Workload, id: Option<GroupId>, work: &[&TaskPast]
             };
             work.iter().position(is_its).map(|at| at as JobId)
         };
-        let (zones, zone) = (&mut past.pool.group.zones, record.attribute(Instance::ZONE).unwrap_or_default());
+        let (zones, zone) = (&mut past.pool.group.zones, record.zone());
         zones.extend((!zones.iter().any(|known| known == zone)).then(|| zone.to_owned()));
         past.pool.hosts.push(FirstHost {
             kind,

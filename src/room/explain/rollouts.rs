@@ -36,7 +36,7 @@ impl Surge {
         let short: Vec<(ShapeId, u32)> =
             split.next(surge).into_iter().map(short).filter(|&(_, short)| short > 0).collect();
         let has_no_home = |&shape: &ShapeId| !workload.usable().any(|host| workload.kinds.suits(host.kind, shape));
-        let stops_first = service.stops_first();
+        let stops_first = service.stoppable_before_surge();
         let stopped = match short.iter().max_by_key(|&&(_, short)| short) {
             Some(&(shape, _)) => Some(shape),
             // One that only ever replaces a task that it has stopped still needs an instance that could run the new one.

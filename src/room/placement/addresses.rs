@@ -15,7 +15,7 @@ pub struct Addresses(FxHashMap<Rc<str>, u32>);
 impl Addresses {
     /// For tasks of the shape in the machine's zone. `u32::MAX` where nothing is known to limit them.
     pub fn left(&self, shape: &Shape, machine: &Machine) -> u32 {
-        shape.subnets.as_ref().map_or(u32::MAX, |subnets| self.left_in(subnets, machine.zone()))
+        shape.subnets.as_ref().map_or(u32::MAX, |subnets| self.left_in(subnets, machine.instance.zone()))
     }
 
     /// The same in all zones together.
@@ -35,7 +35,7 @@ impl Addresses {
     }
 
     pub fn take(&mut self, shape: &Shape, machine: &Machine, mut count: u32) {
-        for subnet in shape.subnets.iter().flat_map(|subnets| subnets.in_zone(machine.zone())) {
+        for subnet in shape.subnets.iter().flat_map(|subnets| subnets.in_zone(machine.instance.zone())) {
             let taken = count.min(self.free(subnet));
             *self.0.entry(subnet.0.clone()).or_default() += taken;
             count -= taken;
@@ -61,7 +61,7 @@ impl Addresses {
         let Some(subnets) = &shape.subnets else { return rooms.map(|(_, room)| u64::from(room)).sum() };
         let mut by_zone: FxHashMap<&str, u64> = FxHashMap::default();
         for (machine, room) in rooms {
-            *by_zone.entry(machine.zone()).or_default() += u64::from(room);
+            *by_zone.entry(machine.instance.zone()).or_default() += u64::from(room);
         }
         by_zone.into_iter().map(|(zone, room)| room.min(self.left_in(subnets, zone).into())).sum()
     }

@@ -26,10 +26,6 @@ impl Machine {
         }
     }
 
-    pub fn zone(&self) -> &str {
-        self.instance.attribute(Instance::ZONE).unwrap_or_default()
-    }
-
     /// Whether an attribute's absence from the record would mean that the machine lacks it.
     pub fn knows(&self, attribute: &str) -> bool {
         self.remembered.as_ref().is_none_or(|lacks| {

@@ -89,7 +89,9 @@ fn of_group(id: GroupId, tagged: &TaggedGroup, hosts: &Hosts, now: Timestamp, so
         (Some(older), Some(newest)) if newest.instance.registered_at > older.registered_at => {
             (&newest.applied_to(older), true)
         }
-        (Some(newest), _) => (newest, group.member(&newest.ec2_id).is_none_or(|member| !group.has_outdated(member))),
+        (Some(newest), _) => {
+            (newest, group.member(&newest.ec2_id).is_none_or(|member| !group.launched_from_other_template(member)))
+        }
         (None, Some(remembered)) => (&remembered.instance, true),
         (None, None) => return unknown,
     };
@@ -117,7 +119,7 @@ fn of_group(id: GroupId, tagged: &TaggedGroup, hosts: &Hosts, now: Timestamp, so
             interfaces = interfaces.min(limit(sorter, host.instance));
         }
     }
-    let own_zone = [model.attribute(Instance::ZONE).unwrap_or_default().to_owned()];
+    let own_zone = [model.zone().to_owned()];
     let zones = if group.zones.is_empty() { &own_zone[..] } else { &group.zones };
     let only_remembered = if newest.is_none() { remembered } else { None };
     let members = || hosts.iter().filter(|host| shown::is_sample(host, id)).map(|host| &**host.instance);
@@ -164,7 +166,7 @@ fn of_each_kind(cluster: &Cluster, hosts: &Hosts, sorter: &mut KindSorter) -> Ve
         if new_kinds.insert(kind) {
             let group = cluster.outsiders.get(&instance.ec2_id).map(|outsider| outsider.group.as_str());
             let name = group.or(instance.attribute(Instance::TYPE)).unwrap_or(&instance.ec2_id).to_owned();
-            let zone = instance.attribute(Instance::ZONE).unwrap_or_default().to_owned();
+            let zone = instance.zone().to_owned();
             new_instances.push(NewInstance {
                 zones: vec![(zone, kind)],
                 source: Some(id),

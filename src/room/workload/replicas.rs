@@ -73,7 +73,7 @@ impl<'a> Replicas<'a> {
 
 /// Where only one of its tasks fits on an instance, ECS stops an old one if it may, and starts the new one there.
 pub fn makes_its_own_room(service: &Service, shape: &Shape) -> bool {
-    service.stops_first() > 0 && shape.one_per_instance().is_some()
+    service.stoppable_before_surge() > 0 && shape.one_per_instance().is_some()
 }
 
 /// Whether a service's task is one of this set. A task that names no set goes to the first with its definition.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use crate::cluster::model::{Binpack, Instance, Service};
+use crate::cluster::model::{Binpack, Service};
 use crate::plan::hold::RemovalHold;
 use crate::plan::movable::{self, Services};
 use crate::room::projection::{Presence, ProjectedHost, Projection};
@@ -66,7 +66,7 @@ impl<'l> LikelyPlacement<'l> {
         let mut placement =
             Self { services, projection, hosts: Vec::new(), zones: IndexSet::new(), spreads: FxHashMap::default() };
         for id in placement.projection.hosts().iter().filter_map(ProjectedHost::usable) {
-            let zone = services.workload.hosts[id].instance.attribute(Instance::ZONE).unwrap_or_default();
+            let zone = services.workload.hosts[id].instance.zone();
             placement.hosts.push(Slot { zone: placement.zones.insert_full(zone).0, ..Slot::default() });
         }
         placement
