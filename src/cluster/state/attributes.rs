@@ -1,8 +1,6 @@
 //! The state in a container instance's attributes. Each thing has its own, so that writing a clock can never wipe
 //! out the mark of a drain.
 
-use std::fmt;
-
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
@@ -30,7 +28,7 @@ impl HostTimer {
 
     pub fn encode(self) -> String {
         match self {
-            Self::IdleSince(at, version) => Writer::new().time("idle", at).put_some("version", version).finish(),
+            Self::IdleSince(at, version) => Writer::new().time("idle", at).put_all("version", version).finish(),
             Self::DisconnectedSince(at) => Writer::new().time("down", at).finish(),
         }
     }
@@ -43,15 +41,22 @@ impl HostTimer {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub enum RemovalReason {
+    #[error("it is idle and not needed")]
     Idle,
+    #[error("its tasks fit on the other instances")]
     Consolidation,
+    #[error("its agent has been disconnected for long")]
     Disconnected,
+    #[error("it has been impaired for long")]
     Impaired,
+    #[error("it never joined")]
     NeverJoined,
+    #[error("it is outdated")]
     Outdated,
+    #[error("its tasks can run in a preferred group")]
     PreferredGroup,
 }
 
@@ -77,20 +82,6 @@ impl RemovalReason {
 
     pub fn is_repair(self) -> bool {
         matches!(self, Self::Disconnected | Self::Impaired | Self::NeverJoined)
-    }
-}
-
-impl fmt::Display for RemovalReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Idle => "it is idle and not needed",
-            Self::Consolidation => "its tasks fit on the other instances",
-            Self::Disconnected => "its agent has been disconnected for long",
-            Self::Impaired => "it has been impaired for long",
-            Self::NeverJoined => "it never joined",
-            Self::Outdated => "it is outdated",
-            Self::PreferredGroup => "its tasks can run in a preferred group",
-        })
     }
 }
 
@@ -133,10 +124,10 @@ impl Drain {
 
     pub fn encode(self) -> String {
         let writer = Writer::new().time("at", self.at).time("idle", self.idle_since);
-        let writer = writer.put_some("version", self.idle_version).put("empty", self.empty).put("undo", self.undo);
+        let writer = writer.put_all("version", self.idle_version).put("empty", self.empty).put("undo", self.undo);
         let why = RemovalReason::WORDS.into_iter().find(|(why, _)| *why == self.why);
-        let writer = writer.put_some("why", why.map(|(_, word)| word)).time("until", self.until);
-        writer.put_some("awaited", Some(self.awaited.0).filter(|&bits| bits != 0)).finish()
+        let writer = writer.put_all("why", why.map(|(_, word)| word)).time("until", self.until);
+        writer.put_all("awaited", Some(self.awaited.0).filter(|&bits| bits != 0)).finish()
     }
 
     /// A task that `is_stopping` may be deregistering from a load balancer, and gets time for that on top.

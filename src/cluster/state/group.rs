@@ -4,8 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::ahead::{at_most, in_the_past};
 use super::learned::Learned;
-use super::record::Stored;
-use super::record::{Record, Unreadable, Writer, time};
+use super::record::{Record, Stored, Unreadable, Writer};
 use super::{Joined, Peaks, Purchases, Refusals, Remembered, Renewal, Repairs, Reservation, Setbacks, SpareRecord};
 use crate::cluster::model::Group;
 use crate::cluster::settings::tags::STATE_PREFIX;
@@ -132,20 +131,14 @@ impl Stored for Launches {
 
     fn encode(&self) -> String {
         let writer = Writer::new().time("grew", self.grew).time("seen", self.seen).time("retry", self.retry);
-        let order = |writer: Writer, (at, count): &(Timestamp, u32)| {
-            writer.put("coming", format!("{}/{count}", at.as_second()))
-        };
-        self.coming.iter().fold(writer.put("late", self.late).put("strikes", self.strikes), order).finish()
+        let coming = self.coming.iter().map(|(at, count)| format!("{}/{count}", at.as_second()));
+        writer.put("late", self.late).put("strikes", self.strikes).put_all("coming", coming).finish()
     }
 
     fn decode(record: &Record) -> Result<Self, Unreadable> {
-        let order = |text: &str| {
-            let (at, count) = text.split_once('/')?;
-            Some((time(at.parse().ok()?).ok()?, count.parse().ok()?))
-        };
         Ok(Self {
             grew: record.optional_time("grew")?,
-            coming: record.each("coming", order)?,
+            coming: record.each("coming", |parts| parts.time().zip(parts.value()))?,
             late: record.required("late")?,
             seen: record.optional_time("seen")?,
             strikes: record.required("strikes")?,
@@ -173,7 +166,7 @@ impl Stored for FlapRecord {
     const TAG: &str = "aot_state_flaps";
 
     fn encode(&self) -> String {
-        Writer::new().time("shrank", self.shrank).time("flapped", self.flapped).put_some("lowest", self.lowest).finish()
+        Writer::new().time("shrank", self.shrank).time("flapped", self.flapped).put_all("lowest", self.lowest).finish()
     }
 
     fn decode(record: &Record) -> Result<Self, Unreadable> {

@@ -2,8 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::record::Stored;
-use super::record::{Record, Unreadable, Writer};
+use super::record::{Parts, Record, Stored, Unreadable, Writer};
 use crate::cluster::settings::size::Size;
 
 /// A weekly batch is seen twice in this time.
@@ -103,25 +102,23 @@ impl Stored for Learned {
     const TAG: &str = "aot_state_learned";
 
     fn encode(&self) -> String {
-        let day = |writer: Writer, (day, size): &(u32, Size)| {
-            writer.put("day", format!("{day}/{}/{}", size.cpu, size.memory))
-        };
+        let days = self.days.iter().map(|(day, size)| format!("{day}/{size}"));
         let burst =
             self.burst.map(|burst| format!("{}/{}/{}", burst.day, burst.memory, u8::from(burst.names_provider)));
-        self.days.iter().fold(Writer::new().put_some("boot", self.boot_seconds), day).put_some("burst", burst).finish()
+        Writer::new().put_all("boot", self.boot_seconds).put_all("day", days).put_all("burst", burst).finish()
     }
 
     fn decode(record: &Record) -> Result<Self, Unreadable> {
-        let three = |text: &str| -> Option<[u32; 3]> {
-            text.split('/').map(|number| number.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+        let day = |parts: &mut Parts| {
+            Some((parts.value()?, Size { cpu: parts.value()?, memory: parts.value().filter(|&memory| memory > 0)? }))
         };
-        let fields = |name| record.fields().filter(move |(key, _)| *key == name).map(|(_, text)| three(text));
-        let day = |[day, cpu, memory]: [u32; 3]| (memory > 0).then_some((day, Size { cpu, memory }));
-        let burst = |[day, memory, named]: [u32; 3]| Burst { day, memory, names_provider: named > 0 };
+        let burst = |parts: &mut Parts| {
+            Some(Burst { day: parts.value()?, memory: parts.value()?, names_provider: parts.value::<u32>()? > 0 })
+        };
         Ok(Self {
             boot_seconds: record.optional("boot")?.map(|seconds: u32| seconds.min(LONGEST_BOOT_SECONDS)),
-            days: fields("day").map(|numbers| day(numbers?)).collect::<Option<_>>().ok_or(Unreadable)?,
-            burst: fields("burst").next().map(|numbers| numbers.map(burst).ok_or(Unreadable)).transpose()?,
+            days: record.each("day", day)?,
+            burst: record.each("burst", burst)?.first().copied(),
         })
     }
 }

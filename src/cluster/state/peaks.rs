@@ -16,7 +16,7 @@ impl Stored for Peaks {
     fn encode(&self) -> String {
         let put = |writer: Writer, ((when, what), peak): ((&str, &str), Option<(Timestamp, u64)>)| {
             let (at, amount) = peak.unzip();
-            writer.time(when, at).put_some(what, amount)
+            writer.time(when, at).put_all(what, amount)
         };
         KEYS.into_iter().zip(self.0).fold(Writer::new(), put).finish()
     }

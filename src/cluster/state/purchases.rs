@@ -2,8 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::record::Stored;
-use super::record::{Record, Unreadable, Writer, time};
+use super::record::{Parts, Record, Stored, Unreadable, Writer};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Purchases {
@@ -60,19 +59,12 @@ impl Stored for Purchases {
 
     fn encode(&self) -> String {
         let trial = self.trial.map(|Trial { key, next }| format!("{key:x}/{}", next.as_second()));
-        let writer = Writer::new().put_some("trial", trial);
-        self.rounds.iter().fold(writer, |writer, round| writer.put("round", round.encode())).finish()
+        Writer::new().put_all("trial", trial).put_all("round", self.rounds.iter().map(Round::encode)).finish()
     }
 
     fn decode(record: &Record) -> Result<Self, Unreadable> {
-        let trial = |text: String| {
-            let (key, next) = text.split_once('/')?;
-            Some(Trial { key: u32::from_str_radix(key, 16).ok()?, next: time(next.parse().ok()?).ok()? })
-        };
-        Ok(Self {
-            rounds: record.each("round", Round::decode)?,
-            trial: record.optional("trial")?.map(|text| trial(text).ok_or(Unreadable)).transpose()?,
-        })
+        let trials = record.each("trial", |parts| Some(Trial { key: parts.checksum()?, next: parts.time()? }))?;
+        Ok(Self { rounds: record.each("round", Round::decode)?, trial: trials.first().copied() })
     }
 
     fn past_times(&mut self) -> impl Iterator<Item = &mut Timestamp> {
@@ -92,19 +84,17 @@ impl Round {
         format!("{key:x}/{}/{count}/{purpose}/{demand}/{waiting}/{lead}/{strikes}/{failure}", at.as_second())
     }
 
-    fn decode(text: &str) -> Option<Self> {
-        let parts: Vec<&str> = text.split('/').collect();
-        let [key, at, count, purpose, demand, waiting, lead, strikes, failure] = parts[..] else { return None };
+    fn decode(parts: &mut Parts) -> Option<Self> {
         Some(Self {
-            key: u32::from_str_radix(key, 16).ok()?,
-            at: time(at.parse().ok()?).ok()?,
-            count: count.parse().ok()?,
-            for_tasks: purpose == "t",
-            demand: demand.parse().ok()?,
-            waiting: waiting.parse().ok()?,
-            lead: lead.parse().ok()?,
-            strikes: strikes.parse().ok()?,
-            failure: match failure {
+            key: parts.checksum()?,
+            at: parts.time()?,
+            count: parts.value()?,
+            for_tasks: parts.value::<String>()? == "t",
+            demand: parts.value()?,
+            waiting: parts.value()?,
+            lead: parts.value()?,
+            strikes: parts.value()?,
+            failure: match parts.value::<String>()?.as_str() {
                 "-" => None,
                 "n" => Some(RoundFailure::NoRoom),
                 "s" => Some(RoundFailure::FollowsInstanceCount),

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write};
-use std::str::FromStr;
+use std::str::{FromStr, Split};
 
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -48,12 +48,12 @@ impl Writer {
         self
     }
 
-    pub fn put_some(self, key: &str, value: Option<impl Display>) -> Self {
-        value.into_iter().fold(self, |writer, value| writer.put(key, value))
+    pub fn put_all(self, key: &str, values: impl IntoIterator<Item: Display>) -> Self {
+        values.into_iter().fold(self, |writer, value| writer.put(key, value))
     }
 
     pub fn time(self, key: &str, at: impl Into<Option<Timestamp>>) -> Self {
-        self.put_some(key, at.into().map(|at| at.as_second()))
+        self.put_all(key, at.into().map(|at| at.as_second()))
     }
 
     pub fn finish(self) -> String {
@@ -78,8 +78,9 @@ impl<'a> Record<'a> {
     }
 
     /// Every value of a key that is repeated.
-    pub fn each<T>(&self, key: &str, decode: impl Fn(&str) -> Option<T>) -> Result<Vec<T>, Unreadable> {
-        self.fields().filter(|field| field.0 == key).map(|(_, text)| decode(text).ok_or(Unreadable)).collect()
+    pub fn each<T>(&self, key: &str, decode: impl Fn(&mut Parts) -> Option<T>) -> Result<Vec<T>, Unreadable> {
+        let whole = |mut parts: Parts| decode(&mut parts).filter(|_| parts.0.next().is_none()).ok_or(Unreadable);
+        self.fields().filter(|field| field.0 == key).map(|(_, text)| whole(Parts(text.split('/')))).collect()
     }
 
     pub fn optional<T: FromStr>(&self, key: &str) -> Result<Option<T>, Unreadable> {
@@ -99,7 +100,24 @@ impl<'a> Record<'a> {
     }
 }
 
-pub fn time(second: i64) -> Result<Timestamp, Unreadable> {
+/// A value such as `1790000000/3`, which is read from left to right.
+pub struct Parts<'a>(Split<'a, char>);
+
+impl Parts<'_> {
+    pub fn value<T: FromStr>(&mut self) -> Option<T> {
+        self.0.next()?.parse().ok()
+    }
+
+    pub fn time(&mut self) -> Option<Timestamp> {
+        time(self.value()?).ok()
+    }
+
+    pub fn checksum(&mut self) -> Option<u32> {
+        u32::from_str_radix(self.0.next()?, 16).ok()
+    }
+}
+
+fn time(second: i64) -> Result<Timestamp, Unreadable> {
     Timestamp::from_second(second).ok().filter(|_| (0..LAST_SECOND).contains(&second)).ok_or(Unreadable)
 }
 

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::ahead::in_the_past;
-use super::record::{Record, Unreadable, Writer, time, whole_seconds};
+use super::record::{Parts, Record, Unreadable, Writer, whole_seconds};
 use crate::cluster::settings::TaskName;
 
 /// Auto Scaling's limit.
@@ -70,22 +70,17 @@ impl Refusals {
     }
 
     pub fn encode(&self) -> String {
-        let put = |writer: Writer, RefusedMinute { start, total, largest }: &_| {
-            writer.put("minute", format!("{}/{total}/{largest}", start.as_second()))
-        };
-        self.minutes.iter().fold(Writer::new(), put).finish()
+        let minute = |RefusedMinute { start, total, largest }: &_| format!("{}/{total}/{largest}", start.as_second());
+        Writer::new().put_all("minute", self.minutes.iter().map(minute)).finish()
     }
 
     pub(super) fn decode(key: &str, text: &str) -> Result<Self, Unreadable> {
         let task = key.strip_prefix(Self::TAG_PREFIX).and_then(|task| TaskName::parse(task).ok()).ok_or(Unreadable)?;
-        let minute = |text: &str| {
-            let [start, total, largest] = text.split('/').collect::<Vec<_>>()[..] else { return None };
-            let largest = largest.parse().ok().filter(|&largest| largest <= Self::MOST_IN_A_CALL)?;
-            Some(RefusedMinute { start: time(start.parse().ok()?).ok()?, total: total.parse().ok()?, largest })
+        let minute = |parts: &mut Parts| {
+            let minute = RefusedMinute { start: parts.time()?, total: parts.value()?, largest: parts.value()? };
+            (minute.largest <= Self::MOST_IN_A_CALL).then_some(minute)
         };
-        let record = Record::parse(text)?;
-        let minutes = record.fields().filter(|(key, _)| *key == "minute").map(|(_, text)| minute(text));
-        let refusals = Self { task, minutes: minutes.collect::<Option<_>>().ok_or(Unreadable)? };
+        let refusals = Self { task, minutes: Record::parse(text)?.each("minute", minute)? };
         // Under another spelling of its task, the tag would never be found again to be deleted.
         if refusals.key() == key { Ok(refusals) } else { Err(Unreadable) }
     }

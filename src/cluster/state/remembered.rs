@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::LONGEST_TAG_VALUE;
-use super::record::{Record, Unreadable, Writer, whole_seconds};
+use super::record::{Parts, Record, Unreadable, Writer, whole_seconds};
 use crate::cluster::model::{Instance, Resources};
 use crate::cluster::settings::tags::STATE_PREFIX;
 
@@ -51,10 +51,9 @@ impl ShownType {
         format!("{cpu}/{memory}/{gpus}/{}/{}", self.architecture, self.name)
     }
 
-    fn decode(text: &str) -> Option<Self> {
-        let [cpu, memory, gpus, architecture, name] = text.splitn(5, '/').collect::<Vec<_>>()[..] else { return None };
-        let registered = Resources { cpu: cpu.parse().ok()?, memory: memory.parse().ok()?, gpus: gpus.parse().ok()? };
-        Some(Self { name: name.to_owned(), architecture: architecture.to_owned(), registered })
+    fn decode(parts: &mut Parts) -> Option<Self> {
+        let registered = Resources { cpu: parts.value()?, memory: parts.value()?, gpus: parts.value()? };
+        Some(Self { registered, architecture: parts.value()?, name: parts.value()? })
     }
 }
 
@@ -99,15 +98,12 @@ impl Remembered {
         let Instance { registered, attributes, capabilities, .. } = &self.instance;
         let mut writer = Writer::new().time("at", self.instance.registered_at).put("template", &self.template);
         writer = writer.put("cpu", registered.cpu).put("memory", registered.memory).put("gpus", registered.gpus);
-        if self.instance.gpu_memory > 0 {
-            writer = writer.put("gpu_memory", self.instance.gpu_memory);
-        }
-        writer = writer.put_some("provider", self.instance.provider.as_ref());
+        writer = writer.put_all("gpu_memory", Some(self.instance.gpu_memory).filter(|&memory| memory > 0));
+        writer = writer.put_all("provider", self.instance.provider.as_ref());
         writer = attributes.iter().fold(writer, |writer, (name, value)| writer.put(&format!("a.{name}"), value));
-        writer = self.lacks.iter().fold(writer, |writer, name| writer.put("lacks", name));
-        writer = self.types.iter().fold(writer, |writer, shown| writer.put("type", shown.encode()));
+        writer = writer.put_all("lacks", &self.lacks).put_all("type", self.types.iter().map(ShownType::encode));
         // The last field shows that no part is missing.
-        let text = capabilities.iter().fold(writer, |writer, name| writer.put("has", name)).put("end", 1).finish();
+        let text = writer.put_all("has", capabilities.iter()).put("end", 1).finish();
         let mut parts = Vec::new();
         let mut rest = text.as_str();
         while !rest.is_empty() {

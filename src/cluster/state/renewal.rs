@@ -20,9 +20,9 @@ impl Stored for Renewal {
 
     fn encode(&self) -> String {
         let ((image, since), failures) = (self.image.unzip(), self.failures);
-        let writer = Writer::new().put_some("image", image).time("since", since).put_some("first", self.first.as_ref());
+        let writer = Writer::new().put_all("image", image).time("since", since).put_all("first", self.first.as_ref());
         let (failed, strikes) = failures.map(|BackOff { at, strikes }| (at, strikes)).unzip();
-        writer.time("failed", failed).put_some("strikes", strikes).finish()
+        writer.time("failed", failed).put_all("strikes", strikes).finish()
     }
 
     fn decode(record: &Record) -> Result<Self, Unreadable> {

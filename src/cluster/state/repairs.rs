@@ -2,8 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::record::Stored;
-use super::record::{Record, Unreadable, Writer};
+use super::record::{Record, Stored, Unreadable, Writer};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Repairs {

@@ -36,7 +36,7 @@ impl Reservation {
 
     pub fn encode(&self) -> Result<(String, String), String> {
         let writer = Writer::new().put("task", &self.task).put("count", self.count);
-        let writer = writer.put_some("definition", self.task.service().and(self.task.definition()));
+        let writer = writer.put_all("definition", self.task.service().and(self.task.definition()));
         let value = writer.time("since", self.since).time("until", self.until).finish();
         if value.len() > LONGEST_TAG_VALUE {
             return Err(format!("the task {} is too long for a tag; reserve by size", quoted(&self.task.to_string())));

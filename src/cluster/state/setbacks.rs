@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::back_off::BackOff;
-use super::record::{Record, Stored, Unreadable, Writer, time, whole_seconds};
+use super::record::{Parts, Record, Stored, Unreadable, Writer, whole_seconds};
 
 const AN_HOUR: SignedDuration = SignedDuration::from_hours(1);
 /// Strikes count as in a row unless so long passes without one, once the wait is over.
@@ -97,21 +97,19 @@ impl Stored for Setbacks {
     const TAG: &str = "aot_state_setbacks";
 
     fn encode(&self) -> String {
-        let entry = |writer: Writer, (key, BackOff { at, strikes }): &(u32, BackOff)| {
-            writer.put("stuck", format!("{key:x}/{}/{strikes}", at.as_second()))
-        };
-        self.0.iter().fold(Writer::new(), entry).finish()
+        let entries =
+            self.0.iter().map(|(key, BackOff { at, strikes })| format!("{key:x}/{}/{strikes}", at.as_second()));
+        Writer::new().put_all("stuck", entries).finish()
     }
 
     fn decode(record: &Record) -> Result<Self, Unreadable> {
-        let entry = |text: &str| {
-            let [key, at, strikes] = text.split('/').collect::<Vec<_>>()[..] else { return None };
-            let back_off = BackOff { at: time(at.parse().ok()?).ok()?, strikes: strikes.parse().ok()? };
-            Some((u32::from_str_radix(key, 16).ok()?, back_off))
-        };
+        let entry =
+            |parts: &mut Parts| Some((parts.checksum()?, BackOff { at: parts.time()?, strikes: parts.value()? }));
         // Release 0.1 kept the last drain that was taken back for its room apart, as `back:TIME/TASKS`.
-        let taken_back =
-            |text: &str| Some((MOVES_KEY, BackOff::once(time(text.split_once('/')?.0.parse().ok()?).ok()?)));
+        let taken_back = |parts: &mut Parts| {
+            let (at, _tasks): (_, u32) = (parts.time()?, parts.value()?);
+            Some((MOVES_KEY, BackOff::once(at)))
+        };
         Ok(Self([record.each("stuck", entry)?, record.each("back", taken_back)?].concat()))
     }
 

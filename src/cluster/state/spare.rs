@@ -2,8 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::record::Stored;
-use super::record::{Record, Unreadable, Writer, time, whole_seconds};
+use super::record::{Record, Stored, Unreadable, Writer, whole_seconds};
 
 /// As many as surely fit in a tag.
 const MOST_LEVELS: usize = 8;
@@ -36,18 +35,12 @@ impl Stored for SpareRecord {
     const TAG: &str = "aot_state_spare";
 
     fn encode(&self) -> String {
-        let level = |writer: Writer, (since, size): &(Timestamp, u32)| {
-            writer.put("enough", format!("{}/{size}", since.as_second()))
-        };
-        self.levels.iter().fold(Writer::new(), level).finish()
+        let levels = self.levels.iter().map(|(since, size)| format!("{}/{size}", since.as_second()));
+        Writer::new().put_all("enough", levels).finish()
     }
 
     fn decode(record: &Record) -> Result<Self, Unreadable> {
-        let level = |text: &str| {
-            let (since, size) = text.split_once('/')?;
-            Some((time(since.parse().ok()?).ok()?, size.parse().ok()?))
-        };
-        Ok(Self { levels: record.each("enough", level)? })
+        Ok(Self { levels: record.each("enough", |parts| parts.time().zip(parts.value()))? })
     }
 
     fn past_times(&mut self) -> impl Iterator<Item = &mut Timestamp> {
