@@ -10,10 +10,8 @@ use super::learning;
 use super::output::{StateWrites, Tags};
 use super::remove::GroupRemovals;
 use super::timers::{self, Idleness};
-use crate::cluster::state::Stored;
 use crate::cluster::state::{
-    Claim, Drain, FlapRecord, HostTimer, Joined, Launches, Learned, Peaks, Purchases, Remembered, RemovalReason,
-    Renewal, Repairs, Reservation, Setbacks, ShownType, SpareRecord,
+    Claim, Drain, FlapRecord, HostTimer, Launches, Purchases, Remembered, RemovalReason, Reservation, ShownType, Stored,
 };
 use crate::plan::learn::Load;
 use crate::room::placement::Lack;
@@ -43,37 +41,34 @@ pub fn decide(
     writes.timers = workload.hosts_of(group.id).filter_map(|host| timer_change(input, group, host)).collect();
 
     let (state, now, added) = (group.state, workload.now(), growth.add);
-    let launches = |launches: &Launches| vec![(Launches::TAG.to_owned(), launches.encode())];
-    let flap_record = |record: &FlapRecord| vec![(FlapRecord::TAG.to_owned(), record.encode())];
     let mut space = TagSpace { group, claimed: BTreeSet::new(), holds: Holds::default() };
     if group.supply.launches != state.launches || state.was_corrected(Launches::TAG) {
-        writes.tags.extend(space.claim(launches(&group.supply.launches)));
+        writes.tags.extend(space.put(&group.supply.launches));
     }
     if state.was_corrected(FlapRecord::TAG) {
-        writes.tags.extend(space.claim(flap_record(&state.flaps)));
+        writes.tags.extend(space.put(&state.flaps));
     }
     if added > 0 || removals.realign {
-        writes.tags_once_grown.extend(space.claim(launches(&group.supply.with_order(added, now))));
+        writes.tags_once_grown.extend(space.put(&group.supply.with_order(added, now)));
     }
     if added > 0 && flaps::is_flap(&state.flaps, now) {
-        writes.tags_once_grown.extend(space.claim(flap_record(&flaps::after_flap(now))));
+        writes.tags_once_grown.extend(space.put(&flaps::after_flap(now)));
     }
     if let Some(remembered) = to_remember(workload, group) {
         writes.tags.extend(space.claim(remembered.encode()));
     }
-    let purchases = |purchases: &Purchases| vec![(Purchases::TAG.to_owned(), purchases.encode())];
     if growth.purchases_before != state.purchases || state.was_corrected(Purchases::TAG) {
-        writes.tags.extend(space.claim(purchases(&growth.purchases_before)));
+        writes.tags.extend(space.put(&growth.purchases_before));
     }
     if growth.purchases_after != growth.purchases_before {
-        writes.tags_once_grown.extend(space.claim(purchases(&growth.purchases_after)));
+        writes.tags_once_grown.extend(space.put(&growth.purchases_after));
     }
     if group.permissions.may_shrink && (removals.removable > 0 || !removals.remove.is_empty()) {
         let lowest = (!group.permissions.may_grow).then(|| group.group.desired.saturating_sub(1));
-        writes.tags_once_shrunk = space.claim(flap_record(&flaps::after_shrinking(&removals.flaps, lowest, now)));
+        writes.tags_once_shrunk = space.put(&flaps::after_shrinking(&removals.flaps, lowest, now));
     }
     if let Some(learned) = learning::update(input, group, load) {
-        writes.tags.extend(space.claim(vec![(Learned::TAG.to_owned(), learned.encode())]));
+        writes.tags.extend(space.put(&learned));
     }
     if group.permissions.may_shrink {
         for_moves(workload, group, removals, &mut space, &mut writes);
@@ -90,35 +85,25 @@ fn for_moves(
     writes: &mut StateWrites,
 ) {
     let state = group.state;
-    let mut if_changed = |tag: &str, stored: String, value: String| {
-        if value != stored || state.was_corrected(tag) {
-            space.claim(vec![(tag.to_owned(), value)])
-        } else {
-            Tags::new()
-        }
-    };
-    let changes = [
-        (Setbacks::TAG, state.setbacks.encode(), removals.setbacks.encode()),
-        (SpareRecord::TAG, state.spare.encode(), removals.spare.encode()),
-        (Renewal::TAG, state.renewal.encode(), removals.renewal.encode()),
-        (Peaks::TAG, state.peaks.encode(), removals.peaks.encode()),
-    ];
-    writes.tags_for_removal.extend(changes.into_iter().flat_map(|(tag, stored, value)| if_changed(tag, stored, value)));
+    writes.tags_for_removal.extend(space.update(&state.setbacks, &removals.setbacks));
+    writes.tags_for_removal.extend(space.update(&state.spare, &removals.spare));
+    writes.tags_for_removal.extend(space.update(&state.renewal, &removals.renewal));
+    writes.tags_for_removal.extend(space.update(&state.peaks, &removals.peaks));
     if removals.flaps != state.flaps {
-        writes.tags_for_removal.extend(if_changed(FlapRecord::TAG, state.flaps.encode(), removals.flaps.encode()));
+        writes.tags_for_removal.extend(space.update(&state.flaps, &removals.flaps));
     }
     let Some((repairs, joined)) = &removals.repairs else { return };
-    writes.tags_for_removal.extend(if_changed(Joined::TAG, state.joined.encode(), joined.encode()));
-    writes.tags_for_removal.extend(if_changed(Repairs::TAG, state.repairs.encode(), repairs.encode()));
+    writes.tags_for_removal.extend(space.update(&state.joined, joined));
+    writes.tags_for_removal.extend(space.update(&state.repairs, repairs));
     if let Some(done) = &removals.repairs_once_done {
-        writes.tags_once_repaired.extend(if_changed(Repairs::TAG, repairs.encode(), done.encode()));
+        writes.tags_once_repaired.extend(space.update(repairs, done));
     }
     for removal in removals.remove.iter().filter(|removal| removal.why == RemovalReason::NeverJoined) {
         let mut with_it = joined.clone();
         with_it.add(&removal.ec2_id);
-        writes.tags_if_joined = if_changed(Joined::TAG, joined.encode(), with_it.encode());
+        writes.tags_if_joined = space.update(joined, &with_it);
         let launches = group.supply.with_replacement(workload.now());
-        writes.tags_once_repaired.extend(if_changed(Launches::TAG, group.supply.launches.encode(), launches.encode()));
+        writes.tags_once_repaired.extend(space.update(&group.supply.launches, &launches));
     }
 }
 
@@ -131,6 +116,15 @@ struct TagSpace<'a> {
 }
 
 impl TagSpace<'_> {
+    fn put<T: Stored>(&mut self, value: &T) -> Tags {
+        self.claim(vec![(T::TAG.to_owned(), value.encode())])
+    }
+
+    /// Nothing if the tag would stay as it is.
+    fn update<T: Stored>(&mut self, stored: &T, value: &T) -> Tags {
+        let differs = value != stored && value.encode() != stored.encode();
+        if differs || self.group.state.was_corrected(T::TAG) { self.put(value) } else { Tags::new() }
+    }
     /// All the parts of a value or none. What could not be read is never overwritten.
     fn claim(&mut self, parts: Vec<(String, String)>) -> Tags {
         let keys = || parts.iter().map(|(key, _)| key);
