@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use crate::cluster::Cluster;
-use crate::cluster::model::{Group, Instance, Service};
+use crate::cluster::model::{Group, Instance, Resources};
 use crate::cluster::settings::cluster_name;
 use crate::text::quoted;
 
@@ -45,20 +45,18 @@ fn figures(cluster: &Cluster) -> Result<(), String> {
     if cluster.taken_at.checked_add(LONGEST_WAIT).is_err() {
         return Err(format!("taken_at is {}, which leaves no time after it", cluster.taken_at));
     }
-    for each in &cluster.groups {
-        group(each).map_err(|fault| format!("group {} has {fault}", quoted(&each.name)))?;
+    for &Group { ref name, min, max, desired, .. } in &cluster.groups {
+        at_most(LARGEST_FIGURE, &[("min", min), ("max", max), ("desired", desired)])
+            .map_err(|fault| format!("group {} has {fault}", quoted(name)))?;
     }
     for each in &cluster.instances {
         instance(each).map_err(|fault| format!("instance {} has {fault}", quoted(&each.ec2_id)))?;
     }
     for each in &cluster.services {
-        service(each).map_err(|fault| format!("service {} has {fault}", quoted(&each.name)))?;
+        at_most(LARGEST_FIGURE, &[("desired", each.desired())])
+            .map_err(|fault| format!("service {} has {fault}", quoted(&each.name)))?;
     }
     Ok(())
-}
-
-fn group(group: &Group) -> Result<(), String> {
-    at_most(LARGEST_FIGURE, &[("min", group.min), ("max", group.max), ("desired", group.desired)])
 }
 
 fn instance(instance: &Instance) -> Result<(), String> {
@@ -69,16 +67,14 @@ fn instance(instance: &Instance) -> Result<(), String> {
     if instance.shared_gpus.len() > registered.gpus as usize {
         return Err(format!("{} shared GPUs, which is more than it registered", instance.shared_gpus.len()));
     }
-    at_most(LARGEST_INSTANCE, &[("cpu", registered.cpu), ("memory", registered.memory), ("gpus", registered.gpus)])?;
+    let Resources { cpu, memory, gpus } = registered;
+    let gpu_memory = instance.shared_gpus.iter().copied().fold(instance.gpu_memory, u32::max);
+    at_most(LARGEST_INSTANCE, &[("cpu", cpu), ("memory", memory), ("gpus", gpus), ("gpu_memory", gpu_memory)])?;
     at_most(
         LARGEST_INSTANCE,
         &[("gpu_memory", instance.shared_gpus.iter().fold(instance.gpu_memory, |a, &b| a.max(b)))],
     )?;
     at_most(LARGEST_FIGURE, &[("task_count", task_count)])
-}
-
-fn service(service: &Service) -> Result<(), String> {
-    service.rollouts.iter().try_for_each(|rollout| at_most(LARGEST_FIGURE, &[("desired", rollout.desired)]))
 }
 
 fn at_most(most: u32, figures: &[(&str, u32)]) -> Result<(), String> {

@@ -1,66 +1,48 @@
 //! How a snapshot is laid out in lines.
 
-use std::io::{self, Write};
+/// The file, its clusters, one cluster, and a list of its records.
+const BROKEN_LEVELS: usize = 4;
 
-use serde_json::ser::Formatter;
-
-/// Gives each group, instance, task, service and definition one line, so that `grep` and `diff` work on the file.
-#[derive(Default)]
-pub struct RecordPerLine {
-    depth: usize,
-    is_empty: bool,
-}
-
-impl RecordPerLine {
-    /// The file, its clusters, one cluster, and a list of its records.
-    const BROKEN_LEVELS: usize = 4;
-
-    fn open<W: Write + ?Sized>(&mut self, to: &mut W, bracket: &[u8]) -> io::Result<()> {
-        (self.depth, self.is_empty) = (self.depth + 1, true);
-        to.write_all(bracket)
-    }
-
-    fn item<W: Write + ?Sized>(&mut self, to: &mut W, first: bool) -> io::Result<()> {
-        self.is_empty = false;
-        to.write_all(if first { b"" } else { b"," })?;
-        self.break_line(to, self.depth)
-    }
-
-    fn close<W: Write + ?Sized>(&mut self, to: &mut W, bracket: &[u8]) -> io::Result<()> {
-        if !self.is_empty {
-            self.break_line(to, self.depth - 1)?;
+/// Gives each group, instance, task, service and definition of compact JSON one line, so that `grep` and `diff` work
+/// on the file.
+pub fn record_per_line(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    let (mut depth, mut in_string, mut is_escaped, mut item_may_start) = (0, false, false, false);
+    for c in json.chars() {
+        let (opens, closes) = (!in_string && matches!(c, '[' | '{'), !in_string && matches!(c, ']' | '}'));
+        // A line starts at each item, and at each closing bracket that follows one.
+        if item_may_start != closes && depth <= BROKEN_LEVELS {
+            text.push('\n');
+            text.push_str(&"  ".repeat(depth - usize::from(closes)));
         }
-        (self.depth, self.is_empty) = (self.depth - 1, false);
-        to.write_all(bracket)
+        text.push(c);
+        depth = depth + usize::from(opens) - usize::from(closes);
+        item_may_start = opens || !in_string && c == ',';
+        in_string ^= c == '"' && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
     }
-
-    fn break_line<W: Write + ?Sized>(&self, to: &mut W, indent: usize) -> io::Result<()> {
-        if self.depth <= Self::BROKEN_LEVELS { write!(to, "\n{:1$}", "", 2 * indent) } else { Ok(()) }
-    }
+    text
 }
 
-impl Formatter for RecordPerLine {
-    fn begin_array<W: Write + ?Sized>(&mut self, to: &mut W) -> io::Result<()> {
-        self.open(to, b"[")
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    fn begin_array_value<W: Write + ?Sized>(&mut self, to: &mut W, first: bool) -> io::Result<()> {
-        self.item(to, first)
+    #[test]
+    fn only_the_outer_brackets_and_commas_break_a_line() {
+        let json = r#"{"a":[],"b\",[":"\\","c":[{"d":[{"e":[1,2]},{}]}]}"#;
+        let lines = r#"{
+  "a":[],
+  "b\",[":"\\",
+  "c":[
+    {
+      "d":[
+        {"e":[1,2]},
+        {}
+      ]
     }
-
-    fn end_array<W: Write + ?Sized>(&mut self, to: &mut W) -> io::Result<()> {
-        self.close(to, b"]")
-    }
-
-    fn begin_object<W: Write + ?Sized>(&mut self, to: &mut W) -> io::Result<()> {
-        self.open(to, b"{")
-    }
-
-    fn begin_object_key<W: Write + ?Sized>(&mut self, to: &mut W, first: bool) -> io::Result<()> {
-        self.item(to, first)
-    }
-
-    fn end_object<W: Write + ?Sized>(&mut self, to: &mut W) -> io::Result<()> {
-        self.close(to, b"}")
+  ]
+}"#;
+        assert_eq!(record_per_line(json), lines);
     }
 }

@@ -12,12 +12,10 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::error::Category;
-use serde_json::ser::Serializer;
 
 use crate::cluster::{Cluster, Observed, ScalerReads};
 use crate::input;
 use crate::text::shortened;
-use layout::RecordPerLine;
 
 const FORMAT: &str = "ecs-headroom-snapshot";
 /// Raise it only for a change that an earlier release would misread. A new field with a default needs no new version.
@@ -99,9 +97,7 @@ impl Snapshot {
             snapshot: &'a Snapshot,
         }
         let file = File { header: Header { format: FORMAT.into(), version: VERSION.into() }, snapshot: self };
-        let mut text = Vec::new();
-        let written = file.serialize(&mut Serializer::with_formatter(&mut text, RecordPerLine::default()));
-        written.map_err(|error| error.to_string())?;
-        String::from_utf8(text).map_err(|error| error.to_string())
+        let json = serde_json::to_string(&file).map_err(|error| error.to_string())?;
+        Ok(layout::record_per_line(&json))
     }
 }
