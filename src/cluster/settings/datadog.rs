@@ -55,7 +55,7 @@ impl DatadogSettings {
         let site = reader.read("DD_SITE", site).unwrap_or_else(|| "datadoghq.com".to_owned());
         let address = reader.read("DD_URL", address).unwrap_or_else(|| format!("https://api.{site}"));
         let tags = reader.read("DD_TAGS", tags).unwrap_or_default();
-        let key = key(reader).map_err(|why| reader.errors.push(why.to_owned())).ok()?;
+        let key = key(reader).map_err(|why| reader.errors.push(("DD_API_KEY", why.to_owned()))).ok()?;
         Some(Self { url: format!("{address}/api/v2/series"), key, tags })
     }
 }

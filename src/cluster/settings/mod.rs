@@ -14,6 +14,7 @@ mod variables;
 pub use datadog::{ApiKey, DatadogSettings, KeySource};
 pub use headroom::{DEFAULT_HEADROOM, Headroom, MOST_HEADROOM};
 pub use pattern::{pattern, whole_name_pattern};
+pub use reader::Reader;
 pub use rollouts::Rollouts;
 pub use tags::{GroupSettings, Mode, Settings};
 pub use task_name::TaskName;

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::reader::one_of;
+
 /// What is bought for a rolling deployment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,11 +19,6 @@ pub enum Rollouts {
 impl Rollouts {
     /// The error says what is allowed.
     pub fn parse(text: &str) -> Result<Self, String> {
-        match text.to_lowercase().as_str() {
-            "wait" => Ok(Self::Wait),
-            "grow" => Ok(Self::Grow),
-            "ready" => Ok(Self::Ready),
-            _ => Err("wait, grow or ready".into()),
-        }
+        one_of(text, &[("wait", Self::Wait), ("grow", Self::Grow), ("ready", Self::Ready)])
     }
 }

@@ -1,7 +1,5 @@
 //! The tags on a cluster's groups. A bad value falls back to the default and is reported.
 
-use std::ops::RangeInclusive;
-
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use regex::Regex;
@@ -9,9 +7,10 @@ use serde::Serialize;
 
 use super::headroom::{self, Headroom};
 use super::pattern::service_pattern;
+use super::reader::{Reader, one_of};
 use super::rollouts::Rollouts;
 use super::schedule::{self, Schedule};
-use super::{TaskName, cluster_name, whole_name_pattern, yes_or_no};
+use super::{TaskName, cluster_name, yes_or_no};
 use crate::cluster::model::{Group, Service};
 use crate::text::{nearest, quoted, shell_word};
 
@@ -21,28 +20,6 @@ pub const CLUSTER_NAME: &str = "cluster_name";
 pub const KEEP: &str = "aot_keep";
 /// Starts the name of each tag and attribute in which we keep state.
 pub const STATE_PREFIX: &str = "aot_state_";
-const KNOWN: &[&str] = &[
-    SCHEDULABLE,
-    "aot_headroom",
-    "aot_start_percent",
-    "aot_spare_percent",
-    "aot_schedule",
-    "aot_timezone",
-    "aot_tasks",
-    "aot_ignore",
-    "aot_daemons",
-    "aot_eni_limit",
-    "aot_scaling",
-    "aot_idle_minutes",
-    "aot_boot_minutes",
-    "aot_priority",
-    "aot_rollouts",
-    "aot_consolidate",
-    "aot_consolidate_minutes",
-    "aot_consolidate_percent",
-    "aot_repair",
-    "aot_renew",
-];
 /// A week.
 pub const MOST_IDLE_MINUTES: u32 = 10_080;
 /// A tag's 256 characters hold at most 128.
@@ -61,7 +38,7 @@ pub fn keeps(service: &Service) -> Option<bool> {
 /// The cluster that a group has opted in to, or nothing if it has opted out.
 pub fn cluster_of(group: &Group) -> Result<Option<&str>, String> {
     let Some(value) = group.tags.get(SCHEDULABLE) else { return Ok(None) };
-    if !yes_or_no(value).ok_or_else(|| bad_tag(group, SCHEDULABLE, value, "yes, true, no or false"))? {
+    if !switch(value).map_err(|allowed| bad_tag(group, SCHEDULABLE, value, &allowed))? {
         return Ok(None);
     }
     match group.tags.get(CLUSTER_NAME).filter(|value| !value.trim().is_empty()) {
@@ -247,12 +224,12 @@ impl Settings {
     }
 
     fn read_group(&mut self, group: &Group) {
-        let mut tags = Tags { group, bad: &mut self.bad };
-        let pattern = |text: &str| whole_name_pattern(text).map_err(|why| format!("a regular expression ({why})"));
-        self.ignore.extend(tags.read("aot_ignore", pattern));
-        self.daemons.extend(tags.read("aot_daemons", pattern));
-        self.ignored_services.extend(tags.text("aot_ignore").and_then(service_pattern));
-        self.daemon_services.extend(tags.text("aot_daemons").and_then(service_pattern));
+        let get = |key: &str| group.tags.get(key).cloned();
+        let mut tags = Reader::new("tag", &get);
+        self.ignore.extend(tags.pattern("aot_ignore"));
+        self.daemons.extend(tags.pattern("aot_daemons"));
+        self.ignored_services.extend(tags.text("aot_ignore").as_deref().and_then(service_pattern));
+        self.daemon_services.extend(tags.text("aot_daemons").as_deref().and_then(service_pattern));
         let tasks = tags.read("aot_tasks", task_list).unwrap_or_default();
         self.tasks.extend(tasks.into_iter().map(|task| (task, group.name.clone())));
         let minutes = |minutes: u32| SignedDuration::from_mins(minutes.into());
@@ -274,66 +251,37 @@ impl Settings {
             priority: tags.number("aot_priority", 0..=1_000_000).unwrap_or(100),
             rollouts: tags.read("aot_rollouts", Rollouts::parse).unwrap_or(Rollouts::Wait),
             consolidation: Consolidation {
-                is_on: tags.is_yes("aot_consolidate") || schedule.ever_allows(|window| window.consolidate),
+                is_on: tags.read("aot_consolidate", switch) == Some(true)
+                    || schedule.ever_allows(|window| window.consolidate),
                 wait: minutes(tags.number("aot_consolidate_minutes", 0..=MOST_IDLE_MINUTES).unwrap_or(spare_minutes)),
                 percent: tags.number("aot_consolidate_percent", 0..=100).unwrap_or(10),
             },
-            repair: tags.is_yes("aot_repair"),
-            renew: tags.is_yes("aot_renew") || schedule.ever_allows(|window| window.renew),
+            repair: tags.read("aot_repair", switch) == Some(true),
+            renew: tags.read("aot_renew", switch) == Some(true) || schedule.ever_allows(|window| window.renew),
             schedule,
         });
-        self.scaling_asked |= tags.text("aot_scaling").is_some_and(|text| mode(text) != Ok(Mode::Off));
-        let is_known = |key: &str| KNOWN.contains(&key) || key == CLUSTER_NAME || key.starts_with(STATE_PREFIX);
+        self.scaling_asked |= tags.text("aot_scaling").is_some_and(|text| mode(&text) != Ok(Mode::Off));
+        self.bad.extend(tags.errors.into_iter().map(|(key, error)| BadSetting {
+            message: format!("group {}: {error}", group.name),
+            changes_count: matches!(key, "aot_tasks" | "aot_ignore" | "aot_daemons" | "aot_eni_limit"),
+            stops_growth: true,
+        }));
+        tags.known.extend([SCHEDULABLE, CLUSTER_NAME]);
+        let is_known = |key: &str| tags.known.contains(&key) || key.starts_with(STATE_PREFIX);
         for key in group.tags.keys().filter(|key| is_ours(key) && !is_known(key)) {
-            let like = nearest(key, KNOWN.iter().copied().chain([CLUSTER_NAME]))[0];
+            let like = nearest(key, tags.known.iter().copied())[0];
             self.warnings.push(format!("group {}: unknown tag {}; the nearest is {like}", group.name, quoted(key)));
         }
     }
 }
 
-struct Tags<'a> {
-    group: &'a Group,
-    bad: &'a mut Vec<BadSetting>,
-}
-
-impl<'a> Tags<'a> {
-    /// An empty value counts as not set: templates write one for a parameter left blank.
-    fn text(&self, key: &str) -> Option<&'a str> {
-        self.group.tags.get(key).map(|value| value.trim()).filter(|value| !value.is_empty())
-    }
-
-    fn read<T>(&mut self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
-        let text = self.text(key)?;
-        let changes_count = matches!(key, "aot_tasks" | "aot_ignore" | "aot_daemons" | "aot_eni_limit");
-        let bad = |allowed: String| BadSetting {
-            message: bad_tag(self.group, key, text, &allowed),
-            changes_count,
-            stops_growth: true,
-        };
-        parse(text).map_err(|allowed| self.bad.push(bad(allowed))).ok()
-    }
-
-    fn is_yes(&mut self, key: &str) -> bool {
-        self.read(key, |text| yes_or_no(text).ok_or("yes, true, no or false".into())) == Some(true)
-    }
-
-    fn number(&mut self, key: &str, range: RangeInclusive<u32>) -> Option<u32> {
-        self.read(key, |text| {
-            let number = text.parse().ok().filter(|number| range.contains(number));
-            number.ok_or_else(|| format!("a whole number from {} to {}", range.start(), range.end()))
-        })
-    }
+fn switch(text: &str) -> Result<bool, String> {
+    yes_or_no(text).ok_or("yes, true, no or false".into())
 }
 
 fn mode(text: &str) -> Result<Mode, String> {
-    match text.to_lowercase().as_str() {
-        "off" => Ok(Mode::Off),
-        "plan" => Ok(Mode::Plan),
-        "out" => Ok(Mode::Out),
-        "in" => Ok(Mode::In),
-        "auto" => Ok(Mode::Auto),
-        _ => Err("off, plan, in, out or auto".into()),
-    }
+    use Mode::*;
+    one_of(text, &[("off", Off), ("plan", Plan), ("in", In), ("out", Out), ("auto", Auto)])
 }
 
 fn task_list(text: &str) -> Result<Vec<TaskName>, String> {

@@ -3,8 +3,8 @@
 use regex::Regex;
 
 use super::datadog::DatadogSettings;
-use super::reader::Reader;
-use super::{whole_name_pattern, yes_or_no};
+use super::reader::{Reader, one_of};
+use super::yes_or_no;
 
 /// How many metrics a pass publishes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,13 +37,11 @@ impl Variables {
 
     /// An empty variable counts as not set. The error names every bad one.
     pub fn read(get: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
-        let mut reader = Reader { get: &get, errors: Vec::new() };
+        let mut reader = Reader::new("variable", &get);
         let variables = Self {
             namespace: reader.read("METRIC_NAMESPACE", namespace).unwrap_or_else(|| "ECS/Headroom".to_owned()),
             level: reader.read("METRICS", level).unwrap_or(Level::Standard),
-            clusters: reader.read("CLUSTERS", |text| {
-                whole_name_pattern(text).map_err(|why| format!("a regular expression ({why})"))
-            }),
+            clusters: reader.pattern("CLUSTERS"),
             calls_per_second: reader.read("ECS_CALLS_PER_SECOND", rate).unwrap_or(15.0),
             allow_scaling: reader.read("ALLOW_SCALING", switch) == Some(true),
             allow_service_scaling: reader.read("ALLOW_SERVICE_SCALING", switch) == Some(true),
@@ -51,7 +49,7 @@ impl Variables {
             datadog: DatadogSettings::read(&mut reader),
             function_name: get("AWS_LAMBDA_FUNCTION_NAME").filter(|name| !name.is_empty()).unwrap_or("cli".into()),
         };
-        if reader.errors.is_empty() { Ok(variables) } else { Err(reader.errors.join("; ")) }
+        reader.finish().map(|()| variables)
     }
 
     pub fn covers(&self, cluster: &str) -> bool {
@@ -71,12 +69,7 @@ fn namespace(text: &str) -> Result<String, String> {
 }
 
 fn level(text: &str) -> Result<Level, String> {
-    match text.to_lowercase().as_str() {
-        "minimal" => Ok(Level::Minimal),
-        "standard" => Ok(Level::Standard),
-        "detailed" => Ok(Level::Detailed),
-        _ => Err("minimal, standard or detailed".into()),
-    }
+    one_of(text, &[("minimal", Level::Minimal), ("standard", Level::Standard), ("detailed", Level::Detailed)])
 }
 
 fn switch(text: &str) -> Result<bool, String> {

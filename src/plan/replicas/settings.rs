@@ -1,7 +1,7 @@
 //! The tags on a service, as checked values.
 
-use crate::cluster::model::Resource;
-use crate::cluster::model::Service;
+use crate::cluster::model::{Resource, Service};
+use crate::cluster::settings::Reader;
 use crate::text::{nearest, quoted};
 
 const REPLICAS: &str = "aot_replicas";
@@ -48,26 +48,18 @@ fn tags(service: &Service) -> impl Iterator<Item = (&str, &str)> {
 impl ServiceSettings {
     /// The error names every bad tag.
     pub fn read(service: &Service) -> Result<Self, String> {
-        let (mut limits, mut targets, mut errors) = (None, Vec::new(), Vec::new());
-        for (key, text) in tags(service) {
-            let read = match key {
-                REPLICAS => range(text).map(|range| limits = Some(range)),
-                TARGET_CPU => target(Resource::Cpu, text).map(|target| targets.push(target)),
-                TARGET_MEMORY => target(Resource::Memory, text).map(|target| targets.push(target)),
-                _ if is_misspelt(key) => {
-                    errors.push(format!(
-                        "unknown tag {}, of which the nearest is {}",
-                        quoted(key),
-                        nearest(key, KNOWN)[0]
-                    ));
-                    Ok(())
-                }
-                _ => Ok(()),
-            };
-            errors.extend(read.err().map(|allowed| format!("tag {key} is {}, but must be {allowed}", quoted(text))));
+        let get = |key: &str| service.tag(key).map(str::to_owned);
+        let mut reader = Reader::new("tag", &get);
+        let limits = reader.read(REPLICAS, range);
+        let cpu = reader.read(TARGET_CPU, |text| target(Resource::Cpu, text));
+        let memory = reader.read(TARGET_MEMORY, |text| target(Resource::Memory, text));
+        let targets: Vec<Target> = cpu.into_iter().chain(memory).collect();
+        for (key, _) in tags(service).filter(|(key, _)| !KNOWN.contains(key) && is_misspelt(key)) {
+            let like = nearest(key, KNOWN)[0];
+            reader.errors.push((like, format!("unknown tag {}, of which the nearest is {like}", quoted(key))));
         }
+        reader.finish()?;
         match limits {
-            _ if !errors.is_empty() => Err(errors.join("; ")),
             Some((min, max)) if !targets.is_empty() => Ok(Self { min, max, targets }),
             _ => Err(format!("{REPLICAS} needs {TARGET_CPU} or {TARGET_MEMORY}, such as {TARGET_CPU}=60")),
         }
