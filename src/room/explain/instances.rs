@@ -52,36 +52,18 @@ pub struct Amount {
 }
 
 impl Amount {
-    fn add(&mut self, more: Resources) {
-        self.cpu += u64::from(more.cpu);
-        self.memory += u64::from(more.memory);
+    fn of(resources: Resources) -> Self {
+        Self { cpu: resources.cpu.into(), memory: resources.memory.into() }
     }
 
     fn plus(self, other: Self) -> Self {
         Self { cpu: self.cpu + other.cpu, memory: self.memory + other.memory }
     }
 
-    fn of(parts: impl IntoIterator<Item = Resources>) -> Self {
-        let mut sum = Self::default();
-        parts.into_iter().for_each(|part| sum.add(part));
-        sum
-    }
-
     fn slots(self, slot: Resources) -> u64 {
         let limits = [self.cpu.checked_div(slot.cpu.into()), self.memory.checked_div(slot.memory.into())];
         limits.into_iter().flatten().min().unwrap_or(0)
     }
-}
-
-/// One instance, as the count sees it.
-struct Seen<'a> {
-    host: &'a Host<'a>,
-    group: Option<&'a str>,
-    instance_type: Option<&'a str>,
-    slots: u64,
-    room: u64,
-    lack: Option<Lack>,
-    ruled_out: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -92,82 +74,68 @@ enum RowDetail {
 }
 
 pub fn alike(workload: &Workload, count: &Count, limiting: Option<ShapeId>) -> Vec<Alike> {
-    let seen = count.hosts.iter().map(|&host| Seen {
-        host,
-        group: group_of(workload, host),
-        instance_type: host.instance.attribute(Instance::TYPE),
-        slots: Amount::of([host.space.free]).slots(count.calculator.largest(host.kind)),
-        room: limiting
-            .map_or(!host.busy as u32, |shape| count.calculator.room_on(host.kind, &host.space, shape))
-            .into(),
-        lack: limiting.map(|shape| count.calculator.bound_on(host.kind, &host.space, shape)),
-        ruled_out: limiting.is_some_and(|shape| !workload.kinds.suits(host.kind, shape)),
-    });
-    let seen: Vec<Seen> = seen.collect();
-    let mut fine = [RowDetail::Load, RowDetail::Type].into_iter().map(|detail| sort(&seen, detail));
-    let mut rows = fine.find(|rows| rows.len() <= FEW_ROWS).unwrap_or_else(|| sort(&seen, RowDetail::Reason));
+    let alone = |host: &&Host| {
+        let (calculator, free) = (&count.calculator, Amount::of(host.space.free));
+        let lack = limiting.map(|shape| calculator.bound_on(host.kind, &host.space, shape));
+        let row = Alike {
+            group: group_of(workload, host).map(str::to_owned),
+            instance_type: host.instance.attribute(Instance::TYPE).map(str::to_owned),
+            registered: Amount::of(host.space.registered),
+            free,
+            slots: free.slots(calculator.largest(host.kind)),
+            room: limiting.map_or(!host.busy as u32, |shape| calculator.room_on(host.kind, &host.space, shape)).into(),
+            resource: lack.as_ref().map(Lack::resource),
+            detail: lack.as_ref().map(Lack::to_string),
+            ruled_out: limiting.is_some_and(|shape| !workload.kinds.suits(host.kind, shape)),
+            ec2_ids: vec![host.instance.ec2_id.clone()],
+        };
+        (row, lack)
+    };
+    let each: Vec<_> = count.hosts.iter().map(alone).collect();
+    let mut fine = [RowDetail::Load, RowDetail::Type].into_iter().map(|detail| sort(&each, detail));
+    let mut rows = fine.find(|rows| rows.len() <= FEW_ROWS).unwrap_or_else(|| sort(&each, RowDetail::Reason));
+    rows.iter_mut().for_each(|row| row.ec2_ids.sort_unstable());
     // The groups that matter most to the limiting task come first.
-    let mut weights: BTreeMap<Option<&str>, usize> = BTreeMap::new();
-    seen.iter().for_each(|one| *weights.entry(one.group).or_default() += usize::from(!one.ruled_out));
-    rows.sort_by_key(|row| (Reverse(weights[&row[0].group]), row[0].group, row[0].ruled_out, Reverse(row.len())));
-    rows.iter().map(|row| summed(row)).collect()
+    let mut weights: BTreeMap<&Option<String>, usize> = BTreeMap::new();
+    each.iter().for_each(|(one, _)| *weights.entry(&one.group).or_default() += usize::from(!one.ruled_out));
+    rows.sort_by_key(|row| {
+        (Reverse(weights[&row.group]), row.group.clone(), row.ruled_out, Reverse(row.ec2_ids.len()))
+    });
+    rows
 }
 
-fn sort<'s, 'a>(seen: &'s [Seen<'a>], detail: RowDetail) -> Vec<Vec<&'s Seen<'a>>> {
-    let mut rows: BTreeMap<_, Vec<&Seen>> = BTreeMap::new();
-    for one in seen {
-        let (free, all) = (one.host.space.free, one.host.space.registered);
-        let eighths = |free: u32, all: u32| (8 * u64::from(free)).checked_div(all.into());
-        let load = (one.room, one.slots, eighths(free.cpu, all.cpu), eighths(free.memory, all.memory));
-        let instance_type = one.instance_type.filter(|_| detail >= RowDetail::Type);
-        let key = (
-            one.group,
-            instance_type,
-            one.room > 0,
-            &one.lack,
-            one.ruled_out,
-            (detail == RowDetail::Load).then_some(load),
-        );
-        rows.entry(key).or_default().push(one);
-    }
-    rows.into_values().collect()
-}
-
-fn summed(row: &[&Seen]) -> Alike {
-    let first = row[0];
-    let one_type = row.iter().all(|one| one.instance_type == first.instance_type);
-    let mut ec2_ids: Vec<String> = row.iter().map(|one| one.host.instance.ec2_id.clone()).collect();
-    ec2_ids.sort_unstable();
-    Alike {
-        group: first.group.map(str::to_owned),
-        instance_type: first.instance_type.filter(|_| one_type).map(str::to_owned),
-        registered: Amount::of(row.iter().map(|one| one.host.space.registered)),
-        free: Amount::of(row.iter().map(|one| one.host.space.free)),
-        slots: row.iter().map(|one| one.slots).sum(),
-        room: row.iter().map(|one| one.room).sum(),
-        resource: first.lack.as_ref().map(Lack::resource),
-        detail: first.lack.as_ref().map(Lack::to_string),
-        ruled_out: first.ruled_out,
-        ec2_ids,
-    }
+/// `each` has a row for each instance, with what bounds its room.
+fn sort(each: &[(Alike, Option<Lack>)], detail: RowDetail) -> Vec<Alike> {
+    merged(each.iter().map(|(one, lack)| {
+        let eighths = |free: u64, all: u64| (8 * free).checked_div(all);
+        let free = (eighths(one.free.cpu, one.registered.cpu), eighths(one.free.memory, one.registered.memory));
+        let load = (detail == RowDetail::Load).then_some((one.room, one.slots, free));
+        let instance_type = one.instance_type.as_ref().filter(|_| detail >= RowDetail::Type);
+        ((&one.group, instance_type, one.room > 0, lack, one.ruled_out, load), one)
+    }))
 }
 
 /// The rows with their groups merged, so that only the reasons are told apart.
 pub fn across_groups(rows: &[Alike]) -> Vec<Alike> {
-    let mut merged: BTreeMap<_, Alike> = BTreeMap::new();
-    for row in rows {
+    let mut rows = merged(rows.iter().map(|row| ((row.ruled_out, row.room > 0, &row.detail), row)));
+    rows.iter_mut().for_each(|row| row.group = None);
+    rows.sort_by_key(|row| (row.ruled_out, Reverse(row.ec2_ids.len())));
+    rows
+}
+
+/// One row for each key, in the order of the keys.
+fn merged<'a>(rows: impl Iterator<Item = (impl Ord, &'a Alike)>) -> Vec<Alike> {
+    let mut merged = BTreeMap::new();
+    for (key, row) in rows {
         let add = |sum: &mut Alike| {
             sum.instance_type.take_if(|kind| Some(&*kind) != row.instance_type.as_ref());
             (sum.registered, sum.free) = (sum.registered.plus(row.registered), sum.free.plus(row.free));
             (sum.slots, sum.room) = (sum.slots + row.slots, sum.room + row.room);
             sum.ec2_ids.extend_from_slice(&row.ec2_ids);
         };
-        let key = (row.ruled_out, row.room > 0, &row.detail);
-        merged.entry(key).and_modify(add).or_insert_with(|| Alike { group: None, ..row.clone() });
+        merged.entry(key).and_modify(add).or_insert_with(|| row.clone());
     }
-    let mut merged: Vec<Alike> = merged.into_values().collect();
-    merged.sort_by_key(|row| (row.ruled_out, Reverse(row.ec2_ids.len())));
-    merged
+    merged.into_values().collect()
 }
 
 /// The groups that lose the most slots come first.
@@ -177,11 +145,11 @@ pub fn stranded(workload: &Workload, count: &Count) -> Vec<Stranded> {
     for host in &count.hosts {
         let (free, slot) = (host.space.free, Resources { gpus: 0, ..count.calculator.largest(host.kind) });
         if slot != Resources::default() {
-            let slots = Amount::of([free]).slots(slot) as u32;
+            let slots = Amount::of(free).slots(slot) as u32;
             let (left, registered) = pools.entry((group_of(workload, host), slot)).or_default();
             // Where no task reserves a resource, none of it is lost.
-            left.add(free.zip(slot, |free, need| if need == 0 { 0 } else { free - need * slots }));
-            registered.add(host.space.registered);
+            *left = left.plus(Amount::of(free.zip(slot, |free, need| if need == 0 { 0 } else { free - need * slots })));
+            *registered = registered.plus(Amount::of(host.space.registered));
         }
     }
     let mut groups: BTreeMap<Option<&str>, Stranded> = BTreeMap::new();
