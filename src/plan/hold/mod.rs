@@ -42,7 +42,7 @@ impl From<RemovalHold> for Hold {
 }
 
 /// Holds, each once, with the instances that it is about.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Holds(Vec<Entry>);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -127,11 +127,5 @@ impl Serialize for Entry {
         }
         let instances = &self.instances[..self.instances.len().min(MOST_NAMED)];
         Shown { hold: &self.hold, message: self.to_string(), instances }.serialize(serializer)
-    }
-}
-
-impl Serialize for Holds {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(serializer)
     }
 }

@@ -7,32 +7,46 @@ use std::rc::Rc;
 use crate::cluster::model::{MOST_STATIC_PORTS, Port};
 use crate::text::quoted;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// As text, it completes "limited by ...".
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, thiserror::Error)]
 pub enum Lack {
+    #[error("host port {0}")]
     Port(Port),
+    #[error("the {MOST_STATIC_PORTS} static ports that an instance can hold")]
     PortLimit,
+    #[error("the distinctInstance constraint")]
     Distinct,
     /// The expression, as written.
+    #[error("the constraint {}", quoted(.0))]
     Constraint(Rc<str>),
     /// A constraint or need that we cannot read.
+    #[error("the unreadable constraint {}", quoted(.0))]
     Unreadable(Rc<str>),
+    #[error("network interfaces")]
     Interfaces,
     /// It would not fit even if only the daemons ran there.
+    #[error("{0}")]
     TooLarge(Oversize),
     /// The task needs another slice of a GPU than the instance has. Both are in thousandths.
-    GpuSlice {
-        needs: u32,
-        has: u32,
-    },
+    #[error("GPUs (needs {} of a GPU, the instance has {})", f64::from(*.needs) / 1000.0, f64::from(*.has) / 1000.0)]
+    GpuSlice { needs: u32, has: u32 },
+    #[error("GPUs")]
     Gpus,
+    #[error("memory")]
     Memory,
+    #[error("CPU")]
     Cpu,
+    #[error("the required attribute {0}")]
     Attribute(String),
+    #[error("the platform {0}")]
     Platform(String),
+    #[error("the capacity provider {0}")]
     Provider(String),
     /// The zones of the service's subnets.
+    #[error("the zones of its subnets ({0})")]
     Zone(Rc<str>),
     /// The ids of its subnets.
+    #[error("addresses in {0}")]
     Addresses(Rc<str>),
 }
 
@@ -93,33 +107,6 @@ impl Lack {
                 | Self::GpuSlice { .. }
                 | Self::Zone(_)
         )
-    }
-}
-
-/// Completes "limited by ...".
-impl fmt::Display for Lack {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Port(port) => write!(f, "host port {port}"),
-            Self::PortLimit => write!(f, "the {MOST_STATIC_PORTS} static ports that an instance can hold"),
-            Self::Distinct => write!(f, "the distinctInstance constraint"),
-            Self::Constraint(text) => write!(f, "the constraint {}", quoted(text)),
-            Self::Unreadable(text) => write!(f, "the unreadable constraint {}", quoted(text)),
-            Self::Interfaces => write!(f, "network interfaces"),
-            Self::TooLarge(oversize) => oversize.fmt(f),
-            Self::GpuSlice { needs, has } => {
-                let [needs, has] = [needs, has].map(|&thousandths| f64::from(thousandths) / 1000.0);
-                write!(f, "GPUs (needs {needs} of a GPU, the instance has {has})")
-            }
-            Self::Zone(zones) => write!(f, "the zones of its subnets ({zones})"),
-            Self::Addresses(subnets) => write!(f, "addresses in {subnets}"),
-            Self::Gpus => write!(f, "GPUs"),
-            Self::Memory => write!(f, "memory"),
-            Self::Cpu => write!(f, "CPU"),
-            Self::Attribute(name) => write!(f, "the required attribute {name}"),
-            Self::Platform(name) => write!(f, "the platform {name}"),
-            Self::Provider(name) => write!(f, "the capacity provider {name}"),
-        }
     }
 }
 

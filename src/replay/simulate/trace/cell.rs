@@ -11,14 +11,8 @@ pub enum Problem {
     Ambiguous(String),
 }
 
-impl From<String> for Problem {
-    fn from(cause: String) -> Self {
-        Self::Invalid(cause)
-    }
-}
-
-impl From<&str> for Problem {
-    fn from(cause: &str) -> Self {
+impl<T: Into<String>> From<T> for Problem {
+    fn from(cause: T) -> Self {
         Self::Invalid(cause.into())
     }
 }
