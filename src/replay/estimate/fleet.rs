@@ -73,7 +73,7 @@ pub fn group<'w>(workload: &'w Workload, id: Option<GroupId>, work: &[&TaskPast]
     let hosts: Vec<&Host> = workload.hosts.iter().filter(is_there).collect();
     let real = id.map_or_else(Group::default, |id| workload.groups[id].group.clone());
     let mut past = GroupPast {
-        pool: Pool { group: replayed(&real, &hosts), kinds: Vec::new(), hosts: Vec::new() },
+        pool: Pool { group: replayed(&real, &hosts), ..Pool::default() },
         kinds: Vec::new(),
         unsure_hours: 0.0,
     };
@@ -129,6 +129,8 @@ fn replayed(real: &Group, hosts: &[&Host]) -> Group {
         min,
         max,
         zones: real.zones.clone(),
+        mixed: real.mixed,
+        on_demand: real.on_demand,
         suspended: real.suspended.iter().filter(|process| *process == "AZRebalance").cloned().collect(),
         controls: Some(controls),
         ..Group::default()

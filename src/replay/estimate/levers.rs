@@ -250,7 +250,7 @@ fn replace_kinds(trial: &mut Trial, search: &Search, choice: &Choice) {
     for (turn, host) in pool.hosts.iter_mut().enumerate() {
         host.kind = if search.kinds[host.kind].spot { usize::from(has(false)) + turn % choice.offers.len() } else { 0 };
     }
-    pool.group.max = MOST_INSTANCES;
+    (pool.group.max, pool.group.mixed) = (MOST_INSTANCES, pool.kinds.len() > 1);
     pool.group.tags.remove("aot_eni_limit");
-    trial.allow_for_daemons(search.pool);
+    trial.describe_kinds(search.pool);
 }

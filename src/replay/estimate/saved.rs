@@ -113,7 +113,7 @@ fn is_sound(past: &Past) -> bool {
 fn is_sound_fleet(fleet: &Fleet, minutes: u32) -> bool {
     let hours = fleet.earlier_hours.saturating_add(minutes.div_ceil(60) as usize);
     let is_amount = |amount: &f64| (0.0..1e12).contains(amount);
-    let is_group = |GroupPast { pool: Pool { group, kinds: records, hosts }, kinds, unsure_hours }: &GroupPast| {
+    let is_group = |GroupPast { pool: Pool { group, kinds: records, hosts, .. }, kinds, unsure_hours }: &GroupPast| {
         let is_kind =
             |kind: &KindPast| kind.hours.len() == hours && kind.hours.iter().chain(&kind.price).all(is_amount);
         [group.zones.len(), kinds.len()].iter().all(|count| (1..=MOST_ZONES_OR_KINDS).contains(count))

@@ -90,7 +90,7 @@ impl Trial {
         };
         let mut trial =
             Self { scene, kinds: fleet.groups.iter().map(|group| group.kinds.clone()).collect(), stretch: [1.0; 2] };
-        (0..trial.kinds.len()).for_each(|pool| trial.allow_for_daemons(pool));
+        (0..trial.kinds.len()).for_each(|pool| trial.describe_kinds(pool));
 
         // Its tasks did run. If its rules allow no place today, it is replayed as work that cannot move.
         let work: Vec<&TaskPast> = past.work().collect();
@@ -103,9 +103,11 @@ impl Trial {
         }
     }
 
-    /// The planner knows an instance's interfaces by its type, and here it sees no daemon that takes one.
-    pub fn allow_for_daemons(&mut self, at: usize) {
+    /// Tells the scene which of a group's kinds are Spot, and how many interfaces their daemons leave: the planner knows
+    /// an instance's interfaces by its type, and here it sees no daemon that takes one.
+    pub fn describe_kinds(&mut self, at: usize) {
         let (pool, kinds) = (&mut self.scene.pools[at], &self.kinds[at]);
+        pool.spot = (0..kinds.len()).filter(|&kind| kinds[kind].spot).collect();
         let taken = kinds.iter().map(|kind| kind.daemon_interfaces).max().filter(|&taken| taken > 0);
         if let Some((limit, taken)) = pool.kinds.iter().filter_map(interfaces::limit).min().zip(taken) {
             pool.group.tags.entry("aot_eni_limit".into()).or_insert(limit.saturating_sub(taken).to_string());

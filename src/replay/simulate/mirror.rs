@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::scene::{JobId, Scene};
 use super::world::{Change, HostId, TaskId, World};
-use crate::cluster::model::{ClusterUse, Instance, Lifecycle, Member, Resources, Service, Task, UsePeak};
+use crate::cluster::model::{ClusterUse, Ec2Instance, Instance, Lifecycle, Member, Resources, Service, Task, UsePeak};
 use crate::cluster::settings::tags::KEEP;
 use crate::cluster::{Cluster, ScalerReads};
 use crate::plan::Removal;
@@ -86,6 +86,10 @@ impl<'a> Mirror<'a> {
                 let (zone, lifecycle) = (group.zones[model.zone_in_group].clone(), Lifecycle("InService".into()));
                 group.members.push(Member { id: host.to_string(), zone, lifecycle, ..Member::default() });
                 group.desired += 1;
+                if group.on_demand.is_some() {
+                    let spot = self.scene.pools[model.pool].spot.contains(&model.kind);
+                    self.reads.ec2_instances.insert(host.to_string(), Ec2Instance { spot, ..Ec2Instance::default() });
+                }
             }
             Change::Joined(host) => {
                 let (id, model) = (host.to_string(), Instance::clone(&world.model_of(host).machine.instance));
@@ -99,6 +103,7 @@ impl<'a> Mirror<'a> {
                 let (group, id) = (&mut self.cluster.groups[world.model_of(host).pool], host.to_string());
                 group.members.retain(|member| member.id != id);
                 group.desired -= 1;
+                self.reads.ec2_instances.remove(&id);
                 take(&mut self.hosts, &mut self.cluster.instances, &host);
                 take(&mut self.stopped_on, &mut self.reads.stopped, &host);
             }

@@ -39,7 +39,7 @@ pub struct Scene {
 }
 
 /// An Auto Scaling group and what it launches.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pool {
     /// Without members.
     pub group: Group,
@@ -47,6 +47,9 @@ pub struct Pool {
     pub kinds: Vec<Instance>,
     /// The instances at time 0. The group launches its kinds in the same proportions.
     pub hosts: Vec<FirstHost>,
+    /// The places of the kinds that are Spot.
+    #[serde(skip)]
+    pub spot: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -120,7 +123,7 @@ impl Pool {
             controls: Some(Controls::default()),
             ..Group::default()
         };
-        Self { group, kinds: vec![Instance { registered, ..Instance::default() }], hosts: Vec::new() }
+        Self { group, kinds: vec![Instance { registered, ..Instance::default() }], ..Self::default() }
     }
 
     pub fn has_managed_scaling(&self) -> bool {

@@ -453,11 +453,20 @@ impl<'a> World<'a> {
         self.record.end = self.now;
     }
 
-    /// Auto Scaling launches in the emptiest zone.
+    /// Auto Scaling launches in the emptiest zone, and On-Demand only as far as the group's base and share ask.
     fn next_model(&mut self, at: usize) -> &'a Model {
         let pool = &self.scene.pools[at];
         let zone = (0..self.sizes[at].len()).min_by_key(|&zone| self.sizes[at][zone]).unwrap_or(0);
-        let kind = self.rng.choice(&pool.hosts).map(|host| host.kind).or(self.rng.choice(0..pool.kinds.len()));
+        let mut kinds: Vec<usize> = pool.hosts.iter().map(|host| host.kind).collect();
+        if let Some(share) = pool.group.on_demand {
+            let on_demand =
+                self.hosts.values().filter(|host| host.model.pool == at && !pool.spot.contains(&host.model.kind));
+            let is_spot = on_demand.count() as u32 >= share.among(self.size(at) + 1);
+            if kinds.iter().any(|kind| pool.spot.contains(kind) == is_spot) {
+                kinds.retain(|kind| pool.spot.contains(kind) == is_spot);
+            }
+        }
+        let kind = self.rng.choice(kinds).or(self.rng.choice(0..pool.kinds.len()));
         self.model(at, kind.unwrap_or(0), zone)
     }
 
