@@ -97,7 +97,8 @@ impl World {
             self.harm.extend(drained_from.map(|instance| Harm::Replaced { task, instance }));
             self.stop(account, task);
         }
-        for &task in staying.iter().skip(desired) {
+        while staying.len() > desired {
+            let task = staying.remove(next_to_stop(account, &service, &staying));
             self.stop(account, task);
         }
         if is_rolling && outgoing.is_empty() && healthy >= desired {
@@ -129,6 +130,21 @@ impl World {
         }
         last.into_iter().for_each(|task| self.stop(account, task));
     }
+}
+
+/// Its place among `tasks`: the newest of the capacity provider that is furthest ahead of its base and weight.
+fn next_to_stop(account: &Account, service: &Service, tasks: &[Id]) -> usize {
+    let provider = |task: &Id| account.clusters[PROD].tasks[task].provider.as_ref();
+    let lead = |task: &Id| {
+        let Some(share) = service.strategy.iter().find(|share| Some(&share.provider) == provider(task)) else {
+            return u32::MAX;
+        };
+        let has = tasks.iter().filter(|other| provider(other) == provider(task)).count() as u32;
+        ((2 * has.saturating_sub(share.base)).saturating_sub(1) * 1000)
+            .checked_div(share.weight)
+            .unwrap_or(if has > share.base { u32::MAX } else { 0 })
+    };
+    (0..tasks.len()).max_by_key(|&at| lead(&tasks[at])).unwrap()
 }
 
 fn is_draining(cluster: &Cluster, instance: Id) -> bool {
