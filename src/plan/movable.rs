@@ -1,8 +1,10 @@
 //! Whether an instance's tasks may be moved at all, going by what they are and by their services.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::repeat_n;
 
+use index_vec::{IndexVec, index_vec};
 use jiff::SignedDuration;
 use rustc_hash::FxHashMap;
 
@@ -22,36 +24,47 @@ pub const TIME_TO_PROVE: SignedDuration = SignedDuration::from_mins(10);
 /// ECS's, where no container sets a `stopTimeout`.
 const DEFAULT_STOP_SECONDS: u32 = 30;
 
-/// The cluster's services, by name.
+/// The cluster's services, by the shapes of their tasks.
 pub struct Services<'a> {
     pub workload: &'a Workload<'a>,
     pub reads: &'a ScalerReads,
     /// By service, the volume in which its tasks keep data that must not be lost.
     pub local_data: BTreeMap<String, String>,
-    by_name: FxHashMap<&'a str, &'a Service>,
+    /// Each service's place among the cluster's.
+    places: IndexVec<ShapeId, Option<usize>>,
+    /// What keeps all of a shape's tasks where they are.
+    objections: IndexVec<ShapeId, OnceCell<Option<RemovalHold>>>,
     /// Those that divide their tasks among capacity providers.
     divided: FxHashMap<&'a str, &'a Replicas<'a>>,
 }
 
 impl<'a> Services<'a> {
     pub fn of(workload: &'a Workload<'a>, reads: &'a ScalerReads) -> Self {
-        let by_name: FxHashMap<_, _> =
-            workload.cluster.services.iter().map(|service| (&*service.name, service)).collect();
-        let with_data = workload.shapes.iter_enumerated().filter_map(|(id, shape)| {
-            let service = by_name.get(shape.service.as_deref().filter(|_| workload.roles[id] != Role::Daemon)?)?;
-            Some((service.name.clone(), local_volume(service, &shape.definition)?.to_owned()))
+        let (services, shapes) = (&workload.cluster.services, &workload.shapes);
+        let by_name: FxHashMap<&str, usize> = services.iter().map(|service| &*service.name).zip(0..).collect();
+        let places: IndexVec<ShapeId, _> =
+            shapes.iter().map(|shape| by_name.get(shape.service.as_deref()?).copied()).collect();
+        let with_data = shapes.iter_enumerated().filter_map(|(id, shape)| {
+            let service = &services[places[id].filter(|_| workload.roles[id] != Role::Daemon)?];
+            local_volume(service, &shape.definition).map(|volume| (service.name.clone(), volume.to_owned()))
         });
         let divided = workload.replicas.iter().filter(|replicas| replicas.split.shapes().count() > 1);
         let divided = divided.map(|replicas| (&*replicas.service.name, replicas)).collect();
-        Self { workload, reads, local_data: with_data.collect(), by_name, divided }
+        let objections = index_vec![OnceCell::new(); shapes.len()];
+        Self { workload, reads, local_data: with_data.collect(), places, objections, divided }
     }
 
-    pub fn get(&self, task: &Task) -> Option<&'a Service> {
-        self.by_name.get(task.service()?).copied()
+    pub fn place_of(&self, shape: ShapeId) -> Option<usize> {
+        self.places[shape]
     }
 
     pub fn of_shape(&self, shape: ShapeId) -> Option<&'a Service> {
-        self.by_name.get(self.workload.shapes[shape].service.as_deref()?).copied()
+        Some(&self.workload.cluster.services[self.places[shape]?])
+    }
+
+    /// The service of each of the host's tasks that has one, daemons aside.
+    pub fn on(&self, host: &Host) -> impl Iterator<Item = &'a Service> {
+        self.work(host).filter_map(|(_, shape)| self.of_shape(shape))
     }
 
     /// The host's tasks that are not daemons'.
@@ -63,8 +76,8 @@ impl<'a> Services<'a> {
     /// replacement to another provider than its task has, it needs one on both.
     pub fn replacements(&self, host: &Host) -> Vec<ShapeId> {
         let mut shapes: Vec<ShapeId> = self.work(host).map(|(_, shape)| shape).collect();
-        let names: BTreeSet<&str> = self.work(host).filter_map(|(task, _)| task.service()).collect();
-        for replicas in names.into_iter().filter_map(|name| self.divided.get(name)) {
+        let divided = self.on(host).filter_map(|service| self.divided.get_key_value(&*service.name));
+        for replicas in BTreeMap::from_iter(divided).into_values() {
             let (here, staying): (Vec<_>, Vec<_>) =
                 replicas.current_tasks().partition(|task| task.instance.as_ref() == Some(&host.instance.id));
             for (shape, due) in replicas.split.after(staying).next(here.len() as u32) {
@@ -77,30 +90,31 @@ impl<'a> Services<'a> {
 
     /// What keeps one of the host's tasks where it is, however much room there is elsewhere.
     pub fn objection(&self, host: &Host) -> Option<RemovalHold> {
-        let now = self.workload.now();
-        self.work(host).find_map(|(task, _)| {
-            let Some(service) = self.get(task) else {
-                return Some(RemovalHold::Standalone { task: task.family().to_owned() });
-            };
-            if self.reads.protected_tasks.contains(&task.id) {
-                return Some(RemovalHold::TaskProtected { service: service.name.clone() });
+        self.work(host).find_map(|(task, shape)| match self.of_shape(shape) {
+            None => Some(RemovalHold::Standalone { task: task.family().to_owned() }),
+            Some(service) if self.reads.protected_tasks.contains(&task.id) => {
+                Some(RemovalHold::TaskProtected { service: service.name.clone() })
             }
-            let setbacks = self.workload.groups.iter().map(|tagged| &tagged.state.setbacks);
-            let until = setbacks.filter_map(|setbacks| setbacks.until(Subject::Service(&service.name), now)).max();
-            (objection(service).or_else(|| keeps_data(&self.local_data, task)))
-                .or(until.map(|until| RemovalHold::Stuck { service: service.name.clone(), until }))
+            Some(service) => self.objections[shape].get_or_init(|| self.keeps_in_place(service, task)).clone(),
         })
+    }
+
+    fn keeps_in_place(&self, service: &Service, task: &Task) -> Option<RemovalHold> {
+        let (now, setbacks) = (self.workload.now(), self.workload.groups.iter().map(|tagged| &tagged.state.setbacks));
+        let until = setbacks.filter_map(|setbacks| setbacks.until(Subject::Service(&service.name), now)).max();
+        (objection(service).or_else(|| keeps_data(&self.local_data, task)))
+            .or(until.map(|until| RemovalHold::Stuck { service: service.name.clone(), until }))
     }
 
     /// A service of the host's that is deploying, or is not at its desired count.
     pub fn unsteady(&self, host: &Host) -> Option<RemovalHold> {
-        let service = self.work(host).filter_map(|(task, _)| self.get(task)).find(|service| !is_steady(service))?;
+        let service = self.on(host).find(|service| !is_steady(service))?;
         Some(RemovalHold::Unsteady { service: service.name.clone() })
     }
 
     /// Whether a service's task has run for long enough to be relied on, and is healthy where that shows.
     pub fn has_proved_itself(&self, task: &Task, shape: ShapeId) -> bool {
-        let wait = self.get(task).map_or(TIME_TO_PROVE, time_to_prove);
+        let wait = self.of_shape(shape).map_or(TIME_TO_PROVE, time_to_prove);
         let is_old = task.started_at.is_some_and(|at| self.workload.now().duration_since(at) >= wait);
         is_old && (task.health == Some(true) || !self.workload.shapes[shape].definition.health_check)
     }
@@ -108,8 +122,8 @@ impl<'a> Services<'a> {
     /// By service, in order.
     pub fn moves(&self, host: &Host) -> Vec<Move> {
         let mut moves: BTreeMap<&str, Move> = BTreeMap::new();
-        for (task, _) in self.work(host) {
-            let Some(service) = self.get(task) else { continue };
+        for (task, shape) in self.work(host) {
+            let Some(service) = self.of_shape(shape) else { continue };
             let none = || Move { service: service.name.clone(), task_ids: Vec::new(), desired: service.desired() };
             moves.entry(&service.name).or_insert_with(none).task_ids.push(task.id.clone());
         }
@@ -119,7 +133,7 @@ impl<'a> Services<'a> {
     /// How long a drain of the host may take. A service whose limits are narrow replaces its tasks in several waves.
     pub fn time_allowed(&self, host: &Host) -> SignedDuration {
         let for_task = |(task, shape): (&Task, ShapeId)| {
-            let service = self.get(task)?;
+            let service = self.of_shape(shape)?;
             let here = host.tasks.iter().filter(|(other, _)| other.group == task.group).count() as u32;
             let waves = here.div_ceil(service.most_tasks().saturating_sub(service.fewest_tasks()).max(1));
             let stop = self.workload.shapes[shape].definition.stop_seconds.unwrap_or(DEFAULT_STOP_SECONDS);

@@ -39,7 +39,9 @@ impl Subject<'_> {
             Self::BoughtBack => ("bought back", ""),
             Self::Unreliable(group) => ("group ", group),
         };
-        crc32fast::hash([kind, name].concat().as_bytes())
+        let mut key = crc32fast::Hasher::new();
+        [kind, name].into_iter().for_each(|part| key.update(part.as_bytes()));
+        key.finalize()
     }
 
     fn until(self, back_off: BackOff) -> Timestamp {

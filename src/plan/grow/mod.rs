@@ -306,7 +306,7 @@ impl<'g, 'a> Grower<'g, 'a> {
                 }
                 let Bought::Instances = self.buy(need(room), "headroom") else { break };
                 for host in &self.hosts()[before..] {
-                    for (at, more) in host.rooms(calculator).into_iter().enumerate() {
+                    for (at, more) in host.rooms(calculator).enumerate() {
                         rooms[at] += more;
                         obtainable[at] += if host.is_obtainable() { more } else { 0 };
                     }

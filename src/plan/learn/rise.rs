@@ -36,8 +36,12 @@ impl<'a> Rises<'a> {
             return None;
         }
         let present = (from < now && now < until).then_some(self.question.demand);
-        let amounts = self.history.between(from + 1, until.min(now)).chain(present).map(|one| (one.cpu, one.memory));
-        let (cpu, memory) = amounts.reduce(|peak, one| (peak.0.max(one.0), peak.1.max(one.1)))?;
+        let mut peak = present.map(|one| (one.cpu, one.memory));
+        for one in (from + 1..until.min(now)).filter_map(|minute| self.history.at(minute)) {
+            let (cpu, memory) = peak.unwrap_or_default();
+            peak = Some((cpu.max(one.cpu), memory.max(one.memory)));
+        }
+        let (cpu, memory) = peak?;
         let base = (0..SAMPLE_MINUTES).find_map(|age| self.at(from - age))?;
         Some(self.slots_of(cpu.saturating_sub(base.cpu) as f32, memory.saturating_sub(base.memory) as f32))
     }

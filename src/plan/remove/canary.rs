@@ -37,7 +37,8 @@ impl Canary {
         let usable = input.workload.hosts_of(group.id).filter(|host| host.is_usable());
         let (old, new): (Vec<&Host>, Vec<&Host>) = usable.partition(|host| group.outdated.has(&host.instance.ec2_id));
         let work = new.iter().flat_map(|host| services.work(host));
-        let on_trial: Vec<_> = work.filter_map(|(task, shape)| Some((task, shape, services.get(task)?))).collect();
+        let on_trial: Vec<_> =
+            work.filter_map(|(task, shape)| Some((task, shape, services.of_shape(shape)?))).collect();
         let has_proved_itself = if on_trial.is_empty() {
             // With no task to try it on, joining and staying is all that it can show.
             !old.iter().any(|host| host.busy && services.objection(host).is_none())

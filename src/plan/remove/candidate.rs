@@ -65,8 +65,7 @@ impl<'c> Candidate<'c> {
             let idle_since = timers::idleness(services, host).since().unwrap_or(now);
             return Removal { idle_since, idle_version: Some(timers::idle_version(host.instance)), ..removal };
         }
-        let moved = services.work(host).filter_map(|(task, _)| services.get(task));
-        let awaited = moved.filter(|service| self.why.moves_by_choice() && movable::stops_first(service));
+        let awaited = services.on(host).filter(|service| self.why.moves_by_choice() && movable::stops_first(service));
         Removal {
             moves: services.moves(host),
             until: Some(now + services.time_allowed(host)),

@@ -70,10 +70,10 @@ fn survey<'r>(remover: &mut Remover<'r>, lately_idle: Vec<Candidate<'r>>) -> Tri
     let (now, later): (Vec<_>, Vec<_>) =
         line.into_iter().partition(|one| !one.host.busy || one.not_yet.is_none() && is_real(one.group));
     let mut tried = Tried::default();
-    remover.try_each(now, Onto::Any, &mut tried);
+    remover.try_each(now, &mut tried);
     let waiting = tried.wait_for_zone.drain(..).map(|one| Candidate { not_yet: Some(RemovalHold::Zone), ..one });
     let line = waiting.chain(later).collect();
-    remover.try_each(line, Onto::Any, &mut tried);
+    remover.try_each(line, &mut tried);
     tried.stay.extend(tried.wait_for_zone.drain(..).map(|one| (one, RemovalHold::Zone)));
     tried
 }

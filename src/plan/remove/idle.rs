@@ -7,7 +7,6 @@ use jiff::Timestamp;
 
 use super::candidate::Candidate;
 use super::remover::{Remover, Tried};
-use super::trial::Onto;
 use crate::cluster::state::RemovalReason;
 use crate::plan::hold::RemovalHold;
 use crate::plan::timers;
@@ -19,7 +18,7 @@ pub fn remove<'r>(remover: &mut Remover<'r>) -> Vec<Candidate<'r>> {
     let empty = empty.map(|candidate| Candidate { not_yet: not_yet(remover, &candidate), ..candidate });
     let (ready, waiting): (Vec<_>, Vec<_>) = empty.partition(|candidate| candidate.not_yet.is_none());
     let mut tried = Tried::default();
-    remover.try_each(in_order(remover, ready), Onto::Any, &mut tried);
+    remover.try_each(in_order(remover, ready), &mut tried);
     for candidate in tried.could_go {
         remover.decision.groups[candidate.group.id].removable += 1;
         remover.let_go(&candidate);

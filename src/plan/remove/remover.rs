@@ -122,7 +122,7 @@ impl<'r> Remover<'r> {
 
     /// While one of its tasks is replaced, a service that stops first has only its others.
     fn relies_on_unproved(&self, candidate: &Candidate) -> Option<RemovalHold> {
-        let mut services = self.input.services.work(candidate.host).filter_map(|(task, _)| task.service());
+        let mut services = self.input.services.on(candidate.host).map(|service| &*service.name);
         let is_elsewhere = |hosts: &FxHashSet<HostId>| hosts.iter().any(|&id| id != candidate.id);
         let service = services.find(|name| self.unproved.get(name).is_some_and(is_elsewhere))?;
         candidate.why.moves_by_choice().then(|| RemovalHold::Unproved { service: service.to_owned() })
@@ -136,14 +136,14 @@ impl<'r> Remover<'r> {
     }
 
     /// For the reasons that shrink a group. Gives up on paper all that can go together.
-    pub fn try_each(&mut self, line: Vec<Candidate<'r>>, onto: Onto, tried: &mut Tried<'r>) {
+    pub fn try_each(&mut self, line: Vec<Candidate<'r>>, tried: &mut Tried<'r>) {
         tried.wait_for_zone = remaining::in_rounds(line, |candidate| {
             let outcome = match self.must_keep(&candidate) {
                 Some(hold) => Err(hold),
                 None if self.remaining[candidate.group.id].waits_for_zone(candidate.why, candidate.ec2_id()) => {
                     return Some(candidate);
                 }
-                None => self.trial().give_up(&candidate, onto),
+                None => self.trial().give_up(&candidate, Onto::Any),
             };
             match outcome {
                 Ok(()) => {
@@ -281,9 +281,7 @@ impl<'r> Remover<'r> {
             self.hold(candidate, RemovalHold::OutOnly);
         } else if self.budget.allows(group, why) {
             self.budget.spend(group, why);
-            let mut removal = candidate.removal(self.input);
-            removal.replace = why.is_replacement() && self.remaining[group.id].must_replace(candidate.ec2_id());
-            self.decision.groups[group.id].remove.push(removal);
+            self.decision.groups[group.id].remove.push(candidate.removal(self.input));
             if why == RemovalReason::PreferredGroup {
                 self.remaining[group.id].take(candidate.ec2_id());
             }
@@ -313,7 +311,7 @@ fn unproved<'r>(input: &'r Input<'r>) -> FxHashMap<&'r str, FxHashSet<HostId>> {
     }
     for (id, host) in input.workload.usable_busy_first() {
         for (task, shape) in services.work(host) {
-            let service = services.get(task).filter(|service| movable::stops_first(service));
+            let service = services.of_shape(shape).filter(|service| movable::stops_first(service));
             if let Some(service) = service.filter(|_| !services.has_proved_itself(task, shape)) {
                 unproved.entry(&*service.name).or_default().insert(id);
             }

@@ -135,7 +135,7 @@ impl<'a> Planner<'a> {
         self.catch_up(world);
         let (read, host) = (self.mirror.look(removal), host_id(&removal.ec2_id)?);
         let Ok(before) = confirm::before_drain(basis, &plan.name, desired, removal, &read) else { return Ok(()) };
-        self.mark(host, self.new_mark(removal));
+        self.mark(host, removal.mark(self.mirror.cluster.taken_at));
         let version = self.set_status(host, Status::Draining);
         world.drain(host);
         self.finish(world, basis, plan, removal, Drained::JustNow { before, version })
@@ -151,7 +151,7 @@ impl<'a> Planner<'a> {
         drained: Drained,
     ) -> Result<(), String> {
         self.catch_up(world);
-        let (host, mark) = (host_id(&removal.ec2_id)?, self.new_mark(removal));
+        let (host, mark) = (host_id(&removal.ec2_id)?, removal.mark(self.mirror.cluster.taken_at));
         match confirm::after_drain(basis, &plan.name, removal, drained, &self.mirror.look(removal)) {
             Step::Terminate => world.remove(host)?,
             Step::Replace => return Err("the plan replaces an instance, and none breaks in a replay".into()),
@@ -173,10 +173,6 @@ impl<'a> Planner<'a> {
         let changes = world.take_changes();
         self.mirror.follow(world, &changes);
         !changes.is_empty()
-    }
-
-    fn new_mark(&self, removal: &Removal) -> Drain {
-        removal.mark(self.mirror.cluster.taken_at)
     }
 
     fn mark(&mut self, host: HostId, mark: Drain) {

@@ -18,6 +18,8 @@ pub struct RoomCalculator<'a> {
     pub shapes: Vec<ShapeId>,
     /// For each kind, the most of each resource that one of the shapes may take there.
     largest: IndexVec<KindId, OnceCell<Largest>>,
+    /// For each kind and shape, whether it suits and needs nothing but a slot and perhaps a network interface.
+    is_plain: IndexVec<KindId, OnceCell<Vec<bool>>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -28,7 +30,7 @@ struct Largest {
 }
 
 /// What caps a shape's room on an instance besides the slots.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Caps {
     interfaces: bool,
     gpus: bool,
@@ -49,7 +51,13 @@ impl Caps {
 
 impl<'a> RoomCalculator<'a> {
     pub fn new(workload: &'a Workload<'a>, shapes: Vec<ShapeId>) -> Self {
-        Self { workload, shapes, largest: index_vec![OnceCell::new(); workload.kinds.len()] }
+        let kinds = workload.kinds.len();
+        Self {
+            workload,
+            shapes,
+            largest: index_vec![OnceCell::new(); kinds],
+            is_plain: index_vec![OnceCell::new(); kinds],
+        }
     }
 
     /// The most of each resource that one of the shapes may take on an instance of this kind.
@@ -78,12 +86,22 @@ impl<'a> RoomCalculator<'a> {
     }
 
     /// The same for each of the shapes.
-    pub fn rooms_on(&self, kind: KindId, space: &Space) -> Vec<u64> {
+    pub fn rooms_on(&self, kind: KindId, space: &Space) -> impl Iterator<Item = u64> {
+        let slots = self.capped(kind, space, Caps::default());
+        let is_plain = |&id: &ShapeId| {
+            let shape = &self.workload.shapes[id];
+            let is_special = shape.needs_gpus() || shape.minds_co_tenants() || shape.one_per_instance().is_some();
+            !is_special && self.workload.kinds.suits(kind, id)
+        };
         // Most busy instances have no whole slot left, and then no shape has room.
-        if !space.free.holds(Resources { gpus: 0, ..self.largest(kind) }) {
-            return vec![0; self.shapes.len()];
-        }
-        self.shapes.iter().map(|&shape| self.room_on(kind, space, shape).into()).collect()
+        let has_slot = space.free.holds(Resources { gpus: 0, ..self.largest(kind) });
+        let plain = has_slot.then(|| self.is_plain[kind].get_or_init(|| self.shapes.iter().map(is_plain).collect()));
+        self.shapes.iter().enumerate().map(move |(at, &shape)| match plain {
+            None => 0,
+            Some(plain) if !plain[at] || slots == 0 => self.room_on(kind, space, shape).into(),
+            Some(_) if self.workload.shapes[shape].definition.interface => slots.min(space.interfaces).into(),
+            Some(_) => slots.into(),
+        })
     }
 
     /// Why that is no more.

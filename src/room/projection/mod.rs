@@ -53,7 +53,7 @@ impl<'a> ProjectedHost<'a> {
     }
 
     /// What it adds to the room of each of the calculator's shapes.
-    pub fn rooms(&self, calculator: &RoomCalculator) -> Vec<u64> {
+    pub fn rooms<'r>(&'r self, calculator: &'r RoomCalculator) -> impl Iterator<Item = u64> {
         calculator.rooms_on(self.kind, &self.space)
     }
 
@@ -170,7 +170,7 @@ impl<'a> Projection<'a> {
     }
 
     /// How many of a shape each instance would take, addresses aside.
-    fn rooms_for(&self, shape: ShapeId) -> impl Iterator<Item = (&Machine, u32)> + Clone {
+    pub fn rooms_for(&self, shape: ShapeId) -> impl Iterator<Item = (&Machine, u32)> + Clone {
         let kinds = &self.workload.kinds;
         self.hosts.iter().map(move |host| (&kinds[host.kind].machine, kinds.room_for(host.kind, &host.space, shape)))
     }

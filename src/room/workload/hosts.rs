@@ -69,10 +69,11 @@ impl<'a> Host<'a> {
 
         let mut space = Space::empty(&machine);
         let mut daemons = Vec::new();
+        space.groups.reserve(tasks.len());
         for &(task, id) in tasks.iter().filter(|(task, _)| task.instance.as_ref() == Some(&instance.id)) {
             let shape = &sorter.shapes[id];
             space.take(shape, 1);
-            if *task.group != *shape.group {
+            if shape.service.is_none() && *task.group != *shape.group {
                 space.join(&task.group.as_str().into());
             }
             if roles[id] == Role::Daemon {

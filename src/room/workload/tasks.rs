@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use index_vec::{IndexVec, index_vec};
+use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::catalog::Catalog;
 use super::replicas::{self, Replicas};
-use super::roster::HostIndex;
+use super::roster::{Entry, HostIndex};
 use super::{HostId, Role, ShapeId};
 use crate::cluster::Cluster;
 use crate::cluster::model::{LaunchType, Rollout, Status, Task};
@@ -35,13 +35,15 @@ impl<'a> SortedTasks<'a> {
         let mut managed_providers = roster.managed_providers.clone();
         let on_managed = cluster.tasks.iter().filter(|task| task.launch == LaunchType::ManagedInstances);
         managed_providers.extend(on_managed.filter_map(|task| task.provider.as_deref()));
-        let placed = index_vec![Vec::new(); roster.entries.len()];
+        // What an instance counts is only a hint, and comes from outside.
+        let room = |entry: &Entry| Vec::with_capacity(entry.instance.task_count.min(128) as usize);
+        let placed = roster.entries.iter().map(room).collect();
         let mut sorted =
             Self { placed, unplaced: Vec::new(), replicas: Vec::new(), daemons: Vec::new(), managed_providers };
 
         let wanting = cluster.services.iter().filter(|service| service.wanted().next().is_some());
         let mut of_service: FxHashMap<&str, Vec<ServiceTask>> =
-            wanting.map(|service| (&*service.name, Vec::new())).collect();
+            wanting.map(|service| (&*service.name, Vec::with_capacity(service.running.min(128) as usize))).collect();
         let mut boot_tasks: BTreeMap<&str, (&Task, ShapeId)> = BTreeMap::new();
         for task in cluster.tasks.iter().map(|task| &**task).filter(|task| task.launch == LaunchType::Ec2) {
             let record = task.instance.as_deref().and_then(|id| roster.records.get(id));

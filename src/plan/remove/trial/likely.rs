@@ -2,12 +2,10 @@
 
 use std::cell::Cell;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
 
-use crate::cluster::model::{Binpack, Service};
+use crate::cluster::model::Binpack;
 use crate::plan::hold::RemovalHold;
 use crate::plan::movable::{self, Services};
 use crate::room::projection::{Presence, ProjectedHost, Projection};
@@ -30,8 +28,8 @@ pub struct LikelyPlacement<'l> {
     /// For each of its instances.
     hosts: Vec<Slot>,
     zones: IndexSet<&'l str>,
-    /// By service. Worked out when the first task is to move.
-    spreads: FxHashMap<&'l str, Spread>,
+    /// In the order of the cluster's services. Worked out when the first task is to move.
+    spreads: Vec<Spread>,
 }
 
 #[derive(Clone, Default)]
@@ -46,9 +44,19 @@ struct Slot {
 #[derive(Clone, Default)]
 struct Spread {
     /// By zone, with those that have been given a place.
-    tasks: BTreeMap<usize, u32>,
+    tasks: Vec<u32>,
     /// Those that run now and stay.
     running: u32,
+}
+
+impl Spread {
+    fn in_zone(&self, zone: usize) -> u32 {
+        self.tasks.get(zone).copied().unwrap_or(0)
+    }
+
+    fn zones(&self) -> usize {
+        self.tasks.iter().filter(|&&tasks| tasks > 0).count()
+    }
 }
 
 /// One instance's going, which has yet to be kept or undone.
@@ -56,15 +64,15 @@ pub struct Landing<'l> {
     from: Option<usize>,
     tasks: Vec<(usize, ShapeId)>,
     /// The instances that got tasks, as they were.
-    before: BTreeMap<usize, ProjectedHost<'l>>,
-    /// By name: each service that moves, in how many zones it was, and where it is now.
-    services: BTreeMap<&'l str, (&'l Service, usize, Spread)>,
+    before: Vec<(usize, ProjectedHost<'l>)>,
+    /// Each service that moves, by its place, with the number of zones that it was in.
+    services: Vec<(usize, usize)>,
 }
 
 impl<'l> LikelyPlacement<'l> {
     pub fn new(services: &'l Services<'l>, projection: Projection<'l>) -> Self {
         let mut placement =
-            Self { services, projection, hosts: Vec::new(), zones: IndexSet::new(), spreads: FxHashMap::default() };
+            Self { services, projection, hosts: Vec::new(), zones: IndexSet::new(), spreads: Vec::new() };
         for id in placement.projection.hosts().iter().filter_map(ProjectedHost::usable) {
             let zone = services.workload.hosts[id].instance.zone();
             placement.hosts.push(Slot { zone: placement.zones.insert_full(zone).0, ..Slot::default() });
@@ -114,106 +122,104 @@ impl<'l> LikelyPlacement<'l> {
                 self.undo(landing);
                 return Err(RemovalHold::NoRoomElsewhere { task: shapes[shape].name().to_owned() });
             };
-            landing.before.entry(at).or_insert_with(|| self.projection.hosts()[at].clone());
+            if landing.before.iter().all(|(known, _)| *known != at) {
+                landing.before.push((at, self.projection.hosts()[at].clone()));
+            }
             landing.tasks.push((at, shape));
             self.projection.place_on(at, shape, 1);
-            if let Some((_, _, spread)) =
-                shapes[shape].service.as_deref().and_then(|name| landing.services.get_mut(name))
-            {
-                *spread.tasks.entry(self.hosts[at].zone).or_default() += 1;
-            }
+            self.count_task(at, shape, false, 1);
         }
         Ok(landing)
     }
 
     /// Each instance that got tasks, before and after.
     pub fn changes<'c>(&'c self, landing: &'c Landing<'l>) -> Vec<[&'c ProjectedHost<'l>; 2]> {
-        landing.before.iter().map(|(&at, before)| [before, &self.projection.hosts()[at]]).collect()
+        landing.before.iter().map(|(at, before)| [before, &self.projection.hosts()[*at]]).collect()
+    }
+
+    /// A service that would have no task for a while or, if `minds_zones`, would be left in fewer zones.
+    pub fn harm(&self, landing: &Landing, minds_zones: bool) -> Option<RemovalHold> {
+        landing.services.iter().find_map(|&(place, zones)| {
+            let (service, spread) = (&self.services.workload.cluster.services[place], &self.spreads[place]);
+            let leaves_zone = minds_zones && service.spreads_over_zones && spread.zones() < zones;
+            (movable::would_go_down(service, spread.running))
+                .or_else(|| leaves_zone.then(|| RemovalHold::WouldLeaveZone { service: service.name.clone() }))
+        })
     }
 
     pub fn undo(&mut self, landing: Landing<'l>) {
         landing.before.into_iter().for_each(|(at, host)| self.projection.restore(at, host));
+        landing.tasks.into_iter().for_each(|(at, shape)| self.count_task(at, shape, false, -1));
+        landing.from.into_iter().for_each(|from| self.count_host(from, 1));
     }
 
     pub fn keep(&mut self, landing: Landing<'l>) {
         landing.from.into_iter().for_each(|from| self.hosts[from].is_gone = true);
         landing.tasks.into_iter().for_each(|(at, shape)| self.hosts[at].landed.push(shape));
-        self.spreads.extend(landing.services.into_iter().map(|(name, (_, _, spread))| (name, spread)));
     }
 
     /// Takes the instance's tasks out of their services' spreads.
     fn leave(&mut self, from: Option<usize>, line: &[ShapeId]) -> Landing<'l> {
-        let mut services = BTreeMap::new();
-        for service in line.iter().filter_map(|&shape| self.services.of_shape(shape)) {
-            if self.spreads.is_empty() {
-                self.spreads = self.all_spreads();
-            }
-            let spread = self.spreads.get(&*service.name).cloned().unwrap_or_default();
-            services.entry(&*service.name).or_insert((service, spread.tasks.len(), spread));
-        }
-        for (name, is_running) in from.iter().flat_map(|&from| self.tasks_on(from)) {
-            let (Some((_, _, spread)), Some(from)) = (services.get_mut(name), from) else { continue };
-            spread.running -= u32::from(is_running);
-            spread.tasks.entry(self.hosts[from].zone).and_modify(|tasks| *tasks -= 1);
-            spread.tasks.retain(|_, tasks| *tasks > 0);
-        }
-        Landing { from, tasks: Vec::new(), before: BTreeMap::new(), services }
-    }
-
-    fn all_spreads(&self) -> FxHashMap<&'l str, Spread> {
-        let mut spreads: FxHashMap<&str, Spread> = FxHashMap::default();
-        for (at, slot) in self.hosts.iter().enumerate().filter(|(_, slot)| !slot.is_gone) {
-            for (name, is_running) in self.tasks_on(at) {
-                let spread = spreads.entry(name).or_default();
-                spread.running += u32::from(is_running);
-                *spread.tasks.entry(slot.zone).or_default() += 1;
+        let mut places: Vec<usize> = line.iter().filter_map(|&shape| self.services.place_of(shape)).collect();
+        places.sort_unstable();
+        places.dedup();
+        if self.spreads.is_empty() && !places.is_empty() {
+            self.spreads.resize(self.services.workload.cluster.services.len(), Spread::default());
+            for at in 0..self.hosts.len() {
+                self.count_host(at, (!self.hosts[at].is_gone).into());
             }
         }
-        spreads
+        let services = places.into_iter().map(|place| (place, self.spreads[place].zones())).collect();
+        from.into_iter().for_each(|from| self.count_host(from, -1));
+        Landing { from, tasks: Vec::with_capacity(line.len()), before: Vec::with_capacity(line.len()), services }
     }
 
-    /// The service of each task there, and whether it runs or has only been given a place.
-    fn tasks_on(&self, at: usize) -> impl Iterator<Item = (&'l str, bool)> {
-        let (services, workload) = (self.services, self.services.workload);
-        let host = self.projection.hosts()[at].usable().map(|id| &workload.hosts[id]);
-        let running = host.into_iter().flat_map(move |host| services.work(host)).map(|(_, shape)| (shape, true));
-        let all = running.chain(self.hosts[at].landed.iter().map(|&shape| (shape, false)));
-        all.filter_map(move |(shape, is_running)| Some((workload.shapes[shape].service.as_deref()?, is_running)))
+    /// Both the tasks that run there and those that have been given a place.
+    fn count_host(&mut self, at: usize, times: i32) {
+        let services = self.services;
+        let host = self.projection.hosts()[at].usable().map(|id| &services.workload.hosts[id]);
+        for (_, shape) in host.into_iter().flat_map(|host| services.work(host)) {
+            self.count_task(at, shape, true, times);
+        }
+        for nth in 0..self.hosts[at].landed.len() {
+            self.count_task(at, self.hosts[at].landed[nth], false, times);
+        }
+    }
+
+    fn count_task(&mut self, at: usize, shape: ShapeId, is_running: bool, times: i32) {
+        let Some(spread) = self.services.place_of(shape).and_then(|place| self.spreads.get_mut(place)) else { return };
+        spread.tasks.resize(self.zones.len(), 0);
+        let in_zone = &mut spread.tasks[self.hosts[at].zone];
+        *in_zone = in_zone.saturating_add_signed(times);
+        spread.running = spread.running.saturating_add_signed(if is_running { times } else { 0 });
     }
 
     fn choose(&self, shape: ShapeId, landing: &Landing, onto: Onto) -> Option<usize> {
-        let moved = self.services.workload.shapes[shape].service.as_deref().and_then(|name| landing.services.get(name));
-        let (binpack, spread) = match (onto, moved) {
+        let (binpack, spread) = match (onto, self.services.place_of(shape)) {
             (Onto::Paper, _) | (_, None) => (Some(Binpack::Memory), None),
-            (_, Some((service, _, spread))) => (service.binpack, Some(spread).filter(|_| service.spreads_over_zones)),
+            (_, Some(place)) => {
+                let service = &self.services.workload.cluster.services[place];
+                (service.binpack, service.spreads_over_zones.then(|| &self.spreads[place]))
+            }
         };
-        let is_open = |&at: &usize| {
-            let is_wanted = |wanted: &dyn Fn(_) -> bool| self.projection.hosts()[at].usable().is_none_or(wanted);
-            self.projection.takes(at, shape)
-                && !self.hosts[at].is_gone
-                && Some(at) != landing.from
-                && if let Onto::Only(wanted) = onto { is_wanted(wanted) } else { true }
-        };
-        (0..self.hosts.len()).filter(is_open).min_by_key(|&at| {
-            let free = self.projection.hosts()[at].space.free;
-            let in_zone = spread.and_then(|spread| spread.tasks.get(&self.hosts[at].zone));
-            let rank = match binpack {
-                Some(Binpack::Cpu) => free.cpu,
-                Some(Binpack::Memory) => free.memory,
-                None => u32::MAX - free.memory,
+        let mut best = None;
+        for (at, (slot, host)) in self.hosts.iter().zip(self.projection.hosts()).enumerate() {
+            let within_zone = match binpack {
+                Some(Binpack::Cpu) => host.space.free.cpu,
+                Some(Binpack::Memory) => host.space.free.memory,
+                None => u32::MAX - host.space.free.memory,
             };
-            (in_zone, rank)
-        })
-    }
-}
-
-impl Landing<'_> {
-    /// A service that would have no task for a while or, if `minds_zones`, would be left in fewer zones.
-    pub fn harm(&self, minds_zones: bool) -> Option<RemovalHold> {
-        self.services.values().find_map(|&(service, zones, ref spread)| {
-            let leaves_zone = minds_zones && service.spreads_over_zones && spread.tasks.len() < zones;
-            (movable::would_go_down(service, spread.running))
-                .or_else(|| leaves_zone.then(|| RemovalHold::WouldLeaveZone { service: service.name.clone() }))
-        })
+            let rank = (spread.map_or(0, |spread| spread.in_zone(slot.zone)), within_zone);
+            // Whether it takes the task is the dear question, so that comes last.
+            if best.is_none_or(|(_, best)| rank < best)
+                && !slot.is_gone
+                && Some(at) != landing.from
+                && !matches!(onto, Onto::Only(wanted) if !host.usable().is_none_or(wanted))
+                && self.projection.takes(at, shape)
+            {
+                best = Some((at, rank));
+            }
+        }
+        best.map(|(at, _)| at)
     }
 }

@@ -108,15 +108,14 @@ impl<'t> Trial<'t> {
             return Err(RemovalHold::Needed);
         }
         let landing = self.likely.empty(at, &moving, onto, &self.work)?;
-        let (mut arrivals, mut capacity) = (self.arrivals.clone(), self.capacity);
-        moving.iter().for_each(|&shape| *arrivals.entry(shape).or_default() += 1);
+        let mut capacity = self.capacity;
         if at.is_some() {
             let [cpu, memory] = real_use::total([host.space.registered].into_iter());
             capacity = [capacity[0] - cpu, capacity[1] - memory];
         }
         let rooms = self.rooms.after(at.map(|at| &self.likely.projection.hosts()[at]), &self.likely.changes(&landing));
         let objection = (self.harm_to_services(candidate, &landing, onto))
-            .or_else(|| self.doubt(candidate, &moving, &arrivals, onto))
+            .or_else(|| self.doubt(candidate, &moving, onto))
             .or_else(|| self.rooms.shortfall(candidate, &rooms, matches!(onto, Onto::Paper)))
             .or_else(|| self.overload(candidate, capacity));
         if let Some(hold) = objection {
@@ -125,31 +124,36 @@ impl<'t> Trial<'t> {
         }
         self.likely.keep(landing);
         self.rooms.set(rooms);
-        (self.arrivals, self.capacity) = (arrivals, capacity);
+        self.capacity = capacity;
+        add_arrivals(&mut self.arrivals, &moving);
         Ok(())
     }
 
     /// A broken instance's tasks are as good as lost, so moving them harms no service.
     fn harm_to_services(&self, candidate: &Candidate, landing: &Landing, onto: Onto) -> Option<RemovalHold> {
-        let harm = || landing.harm(!matches!(onto, Onto::Paper));
+        let harm = || self.likely.harm(landing, !matches!(onto, Onto::Paper));
         candidate.why.moves_by_choice().then(harm).flatten()
     }
 
     /// A task that must be sure of a place, and would not be.
-    fn doubt(&self, candidate: &Candidate, moving: &[ShapeId], arrivals: &Arrivals, onto: Onto) -> Option<RemovalHold> {
-        if moving.is_empty() || matches!(onto, Onto::Paper) {
+    fn doubt(&self, candidate: &Candidate, moving: &[ShapeId], onto: Onto) -> Option<RemovalHold> {
+        let needs_proof = |&shape: &ShapeId| self.needs_proof(shape);
+        if moving.is_empty()
+            || matches!(onto, Onto::Paper)
+            || !moving.iter().chain(self.arrivals.keys()).any(needs_proof)
+        {
             return None;
         }
-        let (workload, host) = (self.input.workload, candidate.host);
-        let mut needing_proof = arrivals.keys().copied().filter(|&shape| self.needs_proof(shape)).peekable();
-        needing_proof.peek()?;
+        let (workload, host, mut arrivals) = (self.input.workload, candidate.host, self.arrivals.clone());
+        add_arrivals(&mut arrivals, moving);
+        let mut needing_proof = arrivals.keys().copied().filter(needs_proof);
         let stays = |other: &ProjectedHost| other.usable().is_none_or(|id| id != candidate.id && !self.is_given_up(id));
         let worst = WorstCase::new(&self.unplaced, stays, &self.work);
         let is_touched = |shape: ShapeId| {
             workload.kinds.takes(host.kind, &host.space, shape)
                 || moving.iter().any(|&other| other == shape || worst.may_meet(other, shape))
         };
-        let shape = needing_proof.find(|&shape| is_touched(shape) && !worst.is_sure_to_fit(shape, arrivals))?;
+        let shape = needing_proof.find(|&shape| is_touched(shape) && !worst.is_sure_to_fit(shape, &arrivals))?;
         let task = workload.shapes[shape].name().to_owned();
         let is_a_service = workload.shapes[shape].service.is_some();
         Some(if is_a_service { RemovalHold::NoRoomElsewhere { task } } else { RemovalHold::Needed })
@@ -171,4 +175,8 @@ impl<'t> Trial<'t> {
         self.has_asked_for_use = true;
         self.real_use.objection(self.input, candidate.host, capacity)
     }
+}
+
+fn add_arrivals(arrivals: &mut Arrivals, tasks: &[ShapeId]) {
+    tasks.iter().for_each(|&shape| *arrivals.entry(shape).or_default() += 1);
 }

@@ -1,7 +1,6 @@
 //! The room that is left as instances are given up, against the room to keep.
 
 use std::cell::RefCell;
-use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
@@ -21,12 +20,14 @@ pub struct Rooms<'r> {
     target: &'r Target<'r>,
     left: Amounts,
     /// What an idle instance adds. They are nearly all alike, and there can be thousands of both them and shapes.
-    of_idle: RefCell<FxHashMap<(KindId, Space), Rc<Amounts>>>,
+    of_idle: RefCell<FxHashMap<(KindId, Space), Amounts>>,
 }
 
 impl<'r> Rooms<'r> {
     pub fn new(workload: &'r Workload<'r>, target: &'r Target<'r>, projection: &Projection) -> Self {
-        let for_rollouts = target.rollouts.standing.iter().map(|room| projection.room_for(room.shape, u32::MAX).into());
+        // Like the slots, these are sums over instances, whatever addresses are left: an instance that goes frees its own.
+        let room_for = |shape| projection.rooms_for(shape).map(|(_, room)| u64::from(room)).sum();
+        let for_rollouts = target.rollouts.standing.iter().map(|room| room_for(room.shape));
         let left = projection.rooms(&target.calculator).into_iter().chain(for_rollouts).collect();
         Self { workload, target, left, of_idle: RefCell::default() }
     }
@@ -36,8 +37,7 @@ impl<'r> Rooms<'r> {
     }
 
     pub fn add(&mut self, host: &ProjectedHost) {
-        let more = self.on(host);
-        self.left.iter_mut().zip(more.iter()).for_each(|(left, more)| *left += more);
+        self.left = self.with(self.left.clone(), host, u64::saturating_add);
     }
 
     pub fn set(&mut self, left: Amounts) {
@@ -46,14 +46,10 @@ impl<'r> Rooms<'r> {
 
     /// What is left once one instance is `gone`, and others have changed as given.
     pub fn after(&self, gone: Option<&ProjectedHost>, changes: &[[&ProjectedHost; 2]]) -> Amounts {
-        let mut left = self.left.clone();
-        for [_, after] in changes {
-            left.iter_mut().zip(self.on(after).iter()).for_each(|(left, more)| *left += more);
-        }
-        for before in changes.iter().map(|[before, _]| *before).chain(gone) {
-            left.iter_mut().zip(self.on(before).iter()).for_each(|(left, less)| *left = left.saturating_sub(*less));
-        }
-        left
+        let added =
+            changes.iter().fold(self.left.clone(), |left, [_, after]| self.with(left, after, u64::saturating_add));
+        let lost = changes.iter().map(|[before, _]| *before).chain(gone);
+        lost.fold(added, |left, before| self.with(left, before, u64::saturating_sub))
     }
 
     /// The weightiest need that has lost room and now falls short. A broken instance goes whatever that does to them.
@@ -80,15 +76,20 @@ impl<'r> Rooms<'r> {
         }
     }
 
-    fn on(&self, host: &ProjectedHost) -> Rc<Amounts> {
+    /// Adds an instance's room to some amounts, or takes it off.
+    fn with(&self, mut left: Amounts, host: &ProjectedHost, apply: fn(u64, u64) -> u64) -> Amounts {
         let measure = || {
             let fits = |shape| self.workload.kinds.room_for(host.kind, &host.space, shape).into();
-            let for_rollouts = self.target.rollouts.standing.iter().map(|room| fits(room.shape));
-            Rc::new(host.rooms(&self.target.calculator).into_iter().chain(for_rollouts).collect())
+            let for_rollouts = self.target.rollouts.standing.iter().map(move |room| fits(room.shape));
+            host.rooms(&self.target.calculator).chain(for_rollouts)
         };
         if host.used || host.usable().is_none_or(|id| self.workload.hosts[id].busy) {
-            return measure();
+            left.iter_mut().zip(measure()).for_each(|(left, room)| *left = apply(*left, room));
+        } else {
+            let mut known = self.of_idle.borrow_mut();
+            let rooms = known.entry((host.kind, Space::clone(&host.space))).or_insert_with(|| measure().collect());
+            left.iter_mut().zip(rooms).for_each(|(left, room)| *left = apply(*left, *room));
         }
-        self.of_idle.borrow_mut().entry((host.kind, Space::clone(&host.space))).or_insert_with(measure).clone()
+        left
     }
 }
