@@ -193,6 +193,7 @@ pub trait Cloud {
     async fn ec2_instances(&self, ids: &[String], token: Option<String>) -> Answer<Page<(String, Ec2Instance)>>;
     /// With `resolve_image`, an AMI that an SSM parameter names is looked up.
     async fn template_version(&self, id: &str, version: &str, resolve_image: bool) -> Answer<Option<TemplateVersion>>;
+    /// With the prices that were in force at `since`.
     async fn spot_prices(&self, asked: SpotQuery<'_>, token: Option<String>) -> Answer<Page<SpotPrice>>;
     /// The Region's instance types, for Linux or for Windows.
     async fn offers(&self, windows: bool, token: Option<String>) -> Answer<Page<Offer>>;

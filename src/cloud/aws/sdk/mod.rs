@@ -6,7 +6,6 @@ mod ecs;
 mod fault;
 mod pricing;
 mod signed;
-mod spot;
 
 use std::cell::RefCell;
 use std::time::Duration;
@@ -25,12 +24,14 @@ use aws_sdk_ecs::types::{
 use jiff::Timestamp;
 
 use super::cloud::*;
+use super::{Call, Https};
 use crate::cluster::model::{
     Activity, Definition, Ec2Instance, Group, Instance, Offer, Outsider, Service, SpotPrice, Status, SubnetRoom, Task,
     TemplateVersion, short_name,
 };
 use crate::cluster::settings::tags::SCHEDULABLE;
 use crate::room::metrics::Unit;
+use ec2::Query;
 
 const PAGE: i32 = 100;
 
@@ -38,7 +39,7 @@ pub struct Sdk {
     autoscaling: aws_sdk_autoscaling::Client,
     ecs: aws_sdk_ecs::Client,
     cloudwatch: aws_sdk_cloudwatch::Client,
-    signed: signed::SignedClient,
+    https: Https,
     /// For the clients that few need.
     config: SdkConfig,
     capabilities: RefCell<ecs::Capabilities>,
@@ -56,7 +57,7 @@ impl Sdk {
             autoscaling: aws_sdk_autoscaling::Client::new(&config),
             ecs: aws_sdk_ecs::Client::new(&config),
             cloudwatch: aws_sdk_cloudwatch::Client::new(&config),
-            signed: signed::SignedClient::new(&config),
+            https: Https::default(),
             config,
             capabilities: RefCell::default(),
         }
@@ -244,23 +245,32 @@ impl Cloud for Sdk {
     }
 
     async fn subnets(&self, ids: &[String], token: Option<String>) -> Answer<Page<(String, SubnetRoom)>> {
-        ec2::subnets(&self.signed, ids, token).await
+        let found = Query::new(Call::DescribeSubnets).with_ids("subnet-id", ids).send(self, token).await?;
+        Ok(page(found.items.into_iter().map(ec2::subnet), found.next.as_deref()))
     }
 
     async fn ec2_instances(&self, ids: &[String], token: Option<String>) -> Answer<Page<(String, Ec2Instance)>> {
-        ec2::instances(&self.signed, ids, token).await
+        let found = Query::new(Call::DescribeInstances).with_ids("instance-id", ids).send(self, token).await?;
+        Ok(page(found.items.into_iter().flat_map(ec2::instances), found.next.as_deref()))
     }
 
     async fn template_version(&self, id: &str, version: &str, resolve_image: bool) -> Answer<Option<TemplateVersion>> {
-        ec2::template_version(&self.signed, id, version, resolve_image).await
+        let query = Query::new(Call::DescribeLaunchTemplateVersions)
+            .with(if id.starts_with("lt-") { "LaunchTemplateId" } else { "LaunchTemplateName" }, id)
+            .with("LaunchTemplateVersion.1", version)
+            .with("ResolveAlias", &resolve_image.to_string());
+        Ok(query.send(self, None).await?.items.into_iter().next().map(ec2::template_version))
     }
 
     async fn spot_prices(&self, asked: SpotQuery<'_>, token: Option<String>) -> Answer<Page<SpotPrice>> {
-        spot::prices(&self.signed, asked, token).await
+        let query = Query::new(Call::DescribeSpotPriceHistory).with_list("InstanceType", asked.types);
+        let query = query.with("ProductDescription.1", if asked.windows { "Windows" } else { "Linux/UNIX" });
+        let found = query.with("StartTime", &format!("{:.0}", asked.since)).send(self, token).await?;
+        Ok(page(found.items.into_iter().map(ec2::spot_price), found.next.as_deref()))
     }
 
     async fn offers(&self, windows: bool, token: Option<String>) -> Answer<Page<Offer>> {
-        pricing::offers(&self.signed, self.config.region().map_or("", AsRef::as_ref), windows, token).await
+        pricing::offers(self, self.config.region().map_or("", AsRef::as_ref), windows, token).await
     }
 
     async fn secret(&self, arn: &str) -> Answer<String> {

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::fault;
-use super::signed::{Api, SignedClient};
+use super::signed::Api;
+use super::{Sdk, fault};
 use crate::cloud::aws::{Answer, Call, Page};
 use crate::cluster::model::{Offer, Resources};
 
 /// The On-Demand prices of a Region's instance types.
-pub async fn offers(client: &SignedClient, region: &str, windows: bool, token: Option<String>) -> Answer<Page<Offer>> {
+pub async fn offers(sdk: &Sdk, region: &str, windows: bool, token: Option<String>) -> Answer<Page<Offer>> {
     let served_from = match region.split('-').next() {
         Some("cn") => "cn-northwest-1",
         Some("eu") => "eu-central-1",
@@ -32,7 +32,7 @@ pub async fn offers(client: &SignedClient, region: &str, windows: bool, token: O
     }
     let target = format!("AWSPriceListService.{}", Call::GetProducts);
     let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", &target)];
-    let reply = client.post(&api, &headers, &request.to_string()).await?;
+    let reply = sdk.post(&api, &headers, &request.to_string()).await?;
 
     let answer: Value = serde_json::from_str(&reply.text).unwrap_or_default();
     let Some(products) = answer["PriceList"].as_array().filter(|_| reply.status == 200) else {
