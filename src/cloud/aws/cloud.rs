@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use crate::cluster::model::{
-    Activity, Definition, Ec2Instance, Group, Instance, LaunchFailure, Offer, Outsider, Service, SpotPrice, Status,
-    SubnetRoom, Task, TemplateVersion,
+    Activity, Definition, Ec2Instance, Group, Instance, Offer, Outsider, Service, SpotPrice, Status, SubnetRoom, Task,
+    TemplateVersion,
 };
 
 pub use crate::room::metrics::Point;
@@ -74,7 +74,7 @@ pub struct Provider {
     pub target: u32,
 }
 
-/// A service that is read in order to write to it. Only its ARN can be tagged.
+/// A service as it was just read. Only its ARN can be tagged.
 #[derive(Clone, Debug)]
 pub struct FreshService {
     pub arn: String,
@@ -88,13 +88,6 @@ pub struct Policy {
     pub name: String,
     /// It can lower desired capacity.
     pub scales_in: bool,
-}
-
-/// How one of a group's launches ended.
-#[derive(Clone, Debug)]
-pub enum LaunchOutcome {
-    Launched,
-    Failed(LaunchFailure),
 }
 
 /// One series to read from CloudWatch.
@@ -134,13 +127,8 @@ pub struct SpotQuery<'a> {
 /// In any order.
 pub type Readings = Vec<(Timestamp, f64)>;
 
-/// The part of a query's points that one page holds.
-#[derive(Clone, Debug, PartialEq)]
-pub struct MetricPoints {
-    /// Its place among the queries that were sent.
-    pub query: usize,
-    pub points: Readings,
-}
+/// A query's place among those that were sent, and the part of its points that one page holds.
+pub type MetricPoints = (usize, Readings);
 
 /// Lists give short ids and names, never ARNs. Describes leave out what has vanished.
 #[async_trait(?Send)]
@@ -153,8 +141,6 @@ pub trait Cloud {
     async fn policies(&self, group: Option<&str>, token: Option<String>) -> Answer<Page<Policy>>;
     /// The names of a group's scheduled actions that set desired capacity.
     async fn scheduled_resizes(&self, group: &str, token: Option<String>) -> Answer<Page<String>>;
-    /// Launches that have ended, newest first.
-    async fn launches(&self, group: &str, token: Option<String>) -> Answer<Page<LaunchOutcome>>;
     /// Those in progress first, however old, and then the newest first.
     async fn activities(&self, group: &str, token: Option<String>) -> Answer<Page<Activity>>;
     /// For each instance refresh, newest first, whether it is under way.
@@ -173,7 +159,8 @@ pub trait Cloud {
     /// The ids of those that are protected from scale-in.
     async fn protected_tasks(&self, cluster: &str, ids: &[String]) -> Answer<Vec<String>>;
     async fn list_services(&self, cluster: &str, token: Option<String>) -> Answer<Page<String>>;
-    async fn services(&self, cluster: &str, names: &[String]) -> Answer<Vec<Service>>;
+    /// With their tags.
+    async fn services(&self, cluster: &str, names: &[String]) -> Answer<Vec<FreshService>>;
     async fn definition(&self, name: &str) -> Answer<Definition>;
     /// Of one cluster, or of all.
     async fn providers(&self, cluster: Option<&str>, token: Option<String>) -> Answer<Page<Provider>>;
@@ -201,8 +188,6 @@ pub trait Cloud {
     /// Empty for one that is not text.
     async fn secret(&self, arn: &str) -> Answer<String>;
 
-    /// With its tags.
-    async fn service(&self, cluster: &str, name: &str) -> Answer<Option<FreshService>>;
     async fn set_desired_count(&self, cluster: &str, service: &str, desired: u32) -> Answer<()>;
     async fn tag_service(&self, arn: &str, key: &str, value: &str) -> Answer<()>;
     async fn untag_service(&self, arn: &str, key: &str) -> Answer<()>;

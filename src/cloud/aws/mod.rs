@@ -12,6 +12,6 @@ use call::Call;
 pub use cloud::*;
 pub use https::Https;
 pub use pace::Pacer;
-pub use requests::{AT_ONCE, Called, SERVICES_PER_CALL, TASKS_PER_CALL, distinct};
+pub use requests::{AT_ONCE, SERVICES_PER_CALL, TASKS_PER_CALL, distinct};
 pub use sdk::Sdk;
-pub use session::{CallError, Session};
+pub use session::{CallError, Called, Session};

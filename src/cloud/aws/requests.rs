@@ -8,12 +8,12 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 
 use super::{
-    Call, CallError, FreshService, GroupFilter, LaunchOutcome, MetricQuery, Point, Policy, Provider, Readings, Session,
-    SpotQuery, TaskFilter,
+    Call, Called, FreshService, GroupFilter, MetricQuery, Point, Policy, Provider, Readings, Session, SpotQuery,
+    TaskFilter,
 };
 use crate::cluster::model::{
-    Activity, Definition, Ec2Instance, Group, Instance, Offer, Outsider, Service, SpotPrice, Status, SubnetRoom, Task,
-    TemplateVersion,
+    Activity, Definition, Ec2Instance, Group, Instance, LaunchFailure, Offer, Outsider, Service, SpotPrice, Status,
+    SubnetRoom, Task, TemplateVersion,
 };
 
 /// The most that one call takes.
@@ -31,8 +31,6 @@ const DATUMS_PER_CALL: usize = 1000;
 
 /// Calls of one kind in flight for one cluster. Enough to fill the rate limit, few enough to keep memory low.
 pub const AT_ONCE: usize = 6;
-
-pub type Called<T> = Result<T, CallError>;
 
 /// Auto Scaling.
 impl Session<'_> {
@@ -79,9 +77,11 @@ impl Session<'_> {
         self.all(Call::DescribeScheduledActions, |token| self.cloud.scheduled_resizes(group, token)).await
     }
 
-    /// How the latest launch that has ended went.
-    pub async fn last_launch(self, group: &str) -> Called<Option<LaunchOutcome>> {
-        self.first(Call::DescribeScalingActivities, |token| self.cloud.launches(group, token)).await
+    /// Set if the latest launch that has ended failed.
+    pub async fn launch_failure(self, group: &str) -> Called<Option<LaunchFailure>> {
+        let all = self.list(Call::DescribeScalingActivities, |token| self.cloud.activities(group, token));
+        let mut launches = pin!(all.try_filter_map(|activity| ready(Ok(activity.launch))));
+        Ok(launches.try_next().await?.and_then(Result::err))
     }
 
     /// When the latest activity began.
@@ -107,8 +107,8 @@ impl Session<'_> {
     }
 
     pub async fn is_refreshing(self, group: &str) -> Called<bool> {
-        let latest = self.first(Call::DescribeInstanceRefreshes, |token| self.cloud.refreshes(group, token)).await?;
-        Ok(latest == Some(true))
+        let mut all = pin!(self.list(Call::DescribeInstanceRefreshes, |token| self.cloud.refreshes(group, token)));
+        Ok(all.try_next().await? == Some(true))
     }
 
     pub async fn set_desired(self, group: &str, desired: u32) -> Called<()> {
@@ -237,13 +237,18 @@ impl<'a> Session<'a> {
 
     pub async fn services(self, cluster: &str, names: &[String]) -> Called<Vec<Service>> {
         in_batches(names, SERVICES_PER_CALL, async |names| {
-            self.call(Call::DescribeServices, || self.cloud.services(cluster, names)).await
+            let found = self.call(Call::DescribeServices, || self.cloud.services(cluster, names)).await?;
+            Ok(found.into_iter().map(|found| found.service).collect())
         })
         .await
     }
 
     pub async fn definition(self, name: &str) -> Called<Definition> {
-        self.call(Call::DescribeTaskDefinition, || self.cloud.definition(name)).await.map_err(|error| error.about(name))
+        self.call(Call::DescribeTaskDefinition, || self.cloud.definition(name)).await.map_err(|mut error| {
+            // AWS's message does not say which one.
+            error.fault.message = format!("{} ({name})", error.fault.message.trim_end_matches('.'));
+            error
+        })
     }
 
     /// Of one cluster, or of the whole account.
@@ -284,7 +289,8 @@ impl<'a> Session<'a> {
 /// Scaling services.
 impl Session<'_> {
     pub async fn service(self, cluster: &str, name: &str) -> Called<Option<FreshService>> {
-        self.call(Call::DescribeServices, || self.cloud.service(cluster, name)).await
+        let names = [name.to_owned()];
+        Ok(self.call(Call::DescribeServices, || self.cloud.services(cluster, &names)).await?.pop())
     }
 
     pub async fn set_desired_count(self, cluster: &str, service: &str, desired: u32) -> Called<()> {
@@ -320,8 +326,10 @@ impl Session<'_> {
     pub async fn many_series(self, queries: &[MetricQuery], span: (Timestamp, Timestamp)) -> Called<Vec<Readings>> {
         in_batches(queries, QUERIES_PER_CALL, async |queries| {
             let mut series = vec![Readings::new(); queries.len()];
-            for part in self.all(Call::GetMetricData, |token| self.cloud.metric_data(queries, span, token)).await? {
-                series[part.query].extend(part.points.into_iter().filter(|(_, value)| value.is_finite()));
+            for (query, points) in
+                self.all(Call::GetMetricData, |token| self.cloud.metric_data(queries, span, token)).await?
+            {
+                series[query].extend(points.into_iter().filter(|(_, value)| value.is_finite()));
             }
             Ok(series)
         })

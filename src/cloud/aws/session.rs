@@ -3,9 +3,9 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt;
-use std::pin::pin;
 use std::time::Duration;
 
+use futures::future::LocalBoxFuture;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -20,19 +20,15 @@ const ATTEMPTS: u32 = 6;
 /// Throttling passes by itself, so it earns more patience than an error does.
 const THROTTLED_ATTEMPTS: u32 = 20;
 
+pub type Called<T> = Result<T, CallError>;
+/// What each method of `Cloud` gives.
+type Attempt<'f, T> = LocalBoxFuture<'f, Answer<T>>;
+
 /// A call that failed for good.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub struct CallError {
     pub call: Call,
     pub fault: Fault,
-}
-
-impl CallError {
-    /// Names what the call was about, where AWS's message does not.
-    pub fn about(mut self, subject: &str) -> Self {
-        self.fault.message = format!("{} ({subject})", self.fault.message.trim_end_matches('.'));
-        self
-    }
 }
 
 impl fmt::Display for CallError {
@@ -86,10 +82,7 @@ impl<'a> Session<'a> {
         Self { deadline: self.deadline.min(Instant::now() + time), ..self }
     }
 
-    pub(super) async fn call<T, F>(&self, call: Call, attempt: impl Fn() -> F) -> Result<T, CallError>
-    where
-        F: Future<Output = Answer<T>>,
-    {
+    pub(super) async fn call<'f, T>(&self, call: Call, attempt: impl Fn() -> Attempt<'f, T>) -> Called<T> {
         let mut last: Option<Fault> = None;
         let attempts = async {
             let mut made = 0;
@@ -132,14 +125,11 @@ impl<'a> Session<'a> {
     }
 
     /// The items of a list. Each page is fetched once those before it have been taken.
-    pub(super) fn list<T, F>(
+    pub(super) fn list<'f, T: 'f>(
         self,
         call: Call,
-        page: impl Fn(Option<String>) -> F + Copy,
-    ) -> impl Stream<Item = Result<T, CallError>>
-    where
-        F: Future<Output = Answer<Page<T>>>,
-    {
+        page: impl Fn(Option<String>) -> Attempt<'f, Page<T>> + Copy,
+    ) -> impl Stream<Item = Called<T>> {
         let pages = stream::try_unfold((Some(None), HashSet::new()), move |(token, mut seen)| async move {
             let Some(token) = token else { return Ok(None) };
             let Page { items, next } = self.call(call, || page(Option::clone(&token))).await?;
@@ -154,27 +144,12 @@ impl<'a> Session<'a> {
     }
 
     /// Reads a list to its end.
-    pub(super) async fn all<T, F>(
+    pub(super) async fn all<'f, T: 'f>(
         self,
         call: Call,
-        page: impl Fn(Option<String>) -> F + Copy,
-    ) -> Result<Vec<T>, CallError>
-    where
-        F: Future<Output = Answer<Page<T>>>,
-    {
+        page: impl Fn(Option<String>) -> Attempt<'f, Page<T>> + Copy,
+    ) -> Called<Vec<T>> {
         self.list(call, page).try_collect().await
-    }
-
-    /// The first item of a list, past any empty pages.
-    pub(super) async fn first<T, F>(
-        self,
-        call: Call,
-        page: impl Fn(Option<String>) -> F + Copy,
-    ) -> Result<Option<T>, CallError>
-    where
-        F: Future<Output = Answer<Page<T>>>,
-    {
-        pin!(self.list(call, page)).try_next().await
     }
 }
 

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::Cache;
 use super::cache::AccountReads;
-use crate::cloud::aws::{Called, LaunchOutcome, Policy, Provider, Session};
+use crate::cloud::aws::{Called, Policy, Provider, Session};
 use crate::cluster::Cluster;
 use crate::cluster::model::{Controls, Group, LaunchFailure};
 use crate::cluster::settings::Mode;
@@ -95,8 +95,5 @@ async fn launch_failure(session: Session<'_>, group: &Group) -> Called<Option<La
     if group.serving().count() as u32 >= group.desired {
         return Ok(None);
     }
-    Ok(match session.last_launch(&group.name).await? {
-        Some(LaunchOutcome::Failed(failure)) => Some(failure),
-        Some(LaunchOutcome::Launched) | None => None,
-    })
+    session.launch_failure(&group.name).await
 }

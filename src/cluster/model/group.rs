@@ -206,6 +206,8 @@ pub struct Activity {
     pub in_progress: bool,
     /// Set if an instance came or went by it, with its EC2 id.
     pub change: Option<(String, Membership)>,
+    /// How it went, if it is a launch that has ended.
+    pub launch: Option<Result<(), LaunchFailure>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ecs_headroom::testing::aws::{self, Answer, Cloud, LaunchOutcome, Page};
+use ecs_headroom::testing::aws::{self, Answer, Cloud, Page};
 use ecs_headroom::testing::model;
 use jiff::Timestamp;
 use tokio::sync::Notify;
@@ -151,19 +151,9 @@ impl Cloud for Connection {
         unreachable!("only `check` asks")
     }
 
-    async fn launches(&self, group: &str, token: Option<String>) -> Answer<Page<LaunchOutcome>> {
-        self.read(Op::DescribeScalingActivities, |account, _| {
-            Ok(page(account.describe_scaling_activities(group, from(&token))?, records::launch))
-        })
-        .await
-    }
-
     async fn activities(&self, group: &str, token: Option<String>) -> Answer<Page<model::Activity>> {
         self.read(Op::DescribeScalingActivities, |account, _| {
-            let activities = account.describe_scaling_activities(group, from(&token))?;
-            Ok(page(activities, |activity| {
-                Some(model::Activity { at: activity.started_at, in_progress: activity.is_in_progress(), change: None })
-            }))
+            Ok(page(account.describe_scaling_activities(group, from(&token))?, records::activity))
         })
         .await
     }
@@ -252,10 +242,14 @@ impl Cloud for Connection {
             .await
     }
 
-    async fn services(&self, cluster: &str, names: &[String]) -> Answer<Vec<model::Service>> {
+    async fn services(&self, cluster: &str, names: &[String]) -> Answer<Vec<aws::FreshService>> {
+        let with_arn = |service: model::Service| {
+            let arn = ecs_arn(format_args!("service/{cluster}/{}", service.name));
+            aws::FreshService { arn, service }
+        };
         self.read(Op::DescribeServices, |account, _| {
             let found = account.describe_services(cluster, names)?.items;
-            Ok(found.into_iter().map(records::service).collect())
+            Ok(found.into_iter().map(records::service).map(with_arn).collect())
         })
         .await
     }
@@ -357,12 +351,6 @@ impl Cloud for Connection {
         unreachable!("CloudWatch is the only sink here")
     }
 
-    async fn service(&self, cluster: &str, name: &str) -> Answer<Option<aws::FreshService>> {
-        let arn = ecs_arn(format_args!("service/{cluster}/{name}"));
-        let found = self.services(cluster, &[name.to_owned()]).await?.pop();
-        Ok(found.map(|service| aws::FreshService { arn, service }))
-    }
-
     async fn set_desired_count(&self, cluster: &str, service: &str, desired: u32) -> Answer<()> {
         self.write(Attempt::Replicas { service, desired }, |account| account.update_service(cluster, service, desired))
             .await
@@ -393,7 +381,7 @@ impl Cloud for Connection {
     ) -> Answer<Page<aws::MetricPoints>> {
         self.read(Op::GetMetricData, |_, _| Ok(())).await?;
         let Sim { account, loads, .. } = &*self.sim.borrow();
-        let points = |(query, asked)| aws::MetricPoints { query, points: loads.readings(account, asked, span) };
+        let points = |(query, asked)| (query, loads.readings(account, asked, span));
         Ok(Page { items: queries.iter().enumerate().map(points).collect(), next: None })
     }
 }

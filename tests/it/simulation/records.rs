@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
-use ecs_headroom::testing::aws::{self, FaultKind, LaunchOutcome};
+use ecs_headroom::testing::aws::{self, FaultKind};
 use ecs_headroom::testing::model;
 
 use crate::fakes::standin::*;
@@ -62,15 +62,14 @@ pub fn outsider(group: &str, member: &Member) -> Option<(String, model::Outsider
     Some((member.ec2_id.clone(), outsider))
 }
 
-pub fn launch(activity: &Activity) -> Option<LaunchOutcome> {
-    match activity.status {
-        "Successful" => Some(LaunchOutcome::Launched),
-        "Failed" => {
-            let message = activity.message.clone().unwrap_or_default();
-            Some(LaunchOutcome::Failed(model::LaunchFailure { at: activity.started_at, message }))
-        }
+pub fn activity(activity: &Activity) -> Option<model::Activity> {
+    let (at, message) = (activity.started_at, activity.message.clone().unwrap_or_default());
+    let launch = match activity.status {
+        "Successful" => Some(Ok(())),
+        "Failed" => Some(Err(model::LaunchFailure { at, message })),
         _ => None,
-    }
+    };
+    Some(model::Activity { at, in_progress: activity.is_in_progress(), change: None, launch })
 }
 
 pub fn provider(provider: &Provider) -> Option<aws::Provider> {

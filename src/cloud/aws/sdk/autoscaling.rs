@@ -3,7 +3,7 @@
 use aws_sdk_autoscaling::types as sdk;
 
 use super::{count, text, timestamp};
-use crate::cloud::aws::{LaunchOutcome, Policy};
+use crate::cloud::aws::Policy;
 use crate::cluster::model::{Activity, Group, LaunchFailure, Lifecycle, Member, Membership, OnDemand, Outsider};
 use crate::cluster::settings::tags;
 use crate::text::shortened;
@@ -87,42 +87,27 @@ pub fn outsider(instance: &sdk::AutoScalingInstanceDetails) -> (String, Outsider
     (text(instance.instance_id()), Outsider { group: text(instance.auto_scaling_group_name()), lifecycle })
 }
 
-/// Only its description tells a launch from any other activity, such as a scale-in that protection has cancelled.
-pub fn launch(activity: &sdk::Activity) -> Option<LaunchOutcome> {
-    let description = activity.description().unwrap_or_default();
-    if !description.starts_with("Launching") {
-        return None;
-    }
-    match activity.status_code()?.as_str() {
-        "Failed" | "Cancelled" => Some(LaunchOutcome::Failed(LaunchFailure {
-            at: timestamp(activity.end_time().or(activity.start_time())),
-            message: shortened(activity.status_message().unwrap_or(description), 300),
-        })),
-        "Successful" => Some(LaunchOutcome::Launched),
-        _ => None,
-    }
-}
-
 /// An instance is billed from the start of its launch until the end of its termination, hooks included.
 pub fn activity(activity: &sdk::Activity) -> Activity {
     let (at, description) = (timestamp(activity.start_time()), activity.description().unwrap_or_default());
     let ec2_id = description.split([' ', '.', ':']).find(|word| word.starts_with("i-"));
     let status = activity.status_code().map(|status| status.as_str());
     let has_failed = matches!(status, Some("Failed" | "Cancelled"));
+    let ended_at = timestamp(activity.end_time().or(activity.start_time()));
     let membership = match description.split(' ').next() {
         Some("Launching") if has_failed || description.contains("into warm pool") => Some(Membership::Aside),
         _ if has_failed || description.starts_with("Terminating EC2 instance from warm pool") => None,
         Some("Launching" | "Attaching") => Some(Membership::Began(at)),
-        Some("Terminating" | "Detaching") => {
-            Some(Membership::Ended(timestamp(activity.end_time().or(activity.start_time()))))
-        }
+        Some("Terminating" | "Detaching") => Some(Membership::Ended(ended_at)),
         _ => None,
     };
-    Activity {
-        at,
-        in_progress: !has_failed && status != Some("Successful"),
-        change: ec2_id.map(str::to_owned).zip(membership),
-    }
+    let in_progress = !has_failed && status != Some("Successful");
+    // Only its description tells a launch from any other activity, such as a scale-in that protection has cancelled.
+    let launch = (!in_progress && description.starts_with("Launching")).then(|| {
+        let message = shortened(activity.status_message().unwrap_or(description), 300);
+        if has_failed { Err(LaunchFailure { at: ended_at, message }) } else { Ok(()) }
+    });
+    Activity { at, in_progress, change: ec2_id.map(str::to_owned).zip(membership), launch }
 }
 
 /// A status that we do not know counts as under way.

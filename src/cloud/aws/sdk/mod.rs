@@ -26,7 +26,7 @@ use jiff::Timestamp;
 use super::cloud::*;
 use super::{Call, Https};
 use crate::cluster::model::{
-    Activity, Definition, Ec2Instance, Group, Instance, Offer, Outsider, Service, SpotPrice, Status, SubnetRoom, Task,
+    Activity, Definition, Ec2Instance, Group, Instance, Offer, Outsider, SpotPrice, Status, SubnetRoom, Task,
     TemplateVersion, short_name,
 };
 use crate::cluster::settings::tags::SCHEDULABLE;
@@ -100,12 +100,6 @@ impl Cloud for Sdk {
         let answer = request.set_next_token(token).send().await?;
         let resizes = answer.scheduled_update_group_actions().iter().filter(|action| action.desired_capacity.is_some());
         Ok(page(resizes.map(|action| text(action.scheduled_action_name())), answer.next_token()))
-    }
-
-    async fn launches(&self, group: &str, token: Option<String>) -> Answer<Page<LaunchOutcome>> {
-        let request = self.autoscaling.describe_scaling_activities().auto_scaling_group_name(group);
-        let answer = request.max_records(PAGE).set_next_token(token).send().await?;
-        Ok(page(answer.activities().iter().filter_map(autoscaling::launch), answer.next_token()))
     }
 
     async fn activities(&self, group: &str, token: Option<String>) -> Answer<Page<Activity>> {
@@ -200,11 +194,12 @@ impl Cloud for Sdk {
         Ok(names(answer.service_arns(), answer.next_token()))
     }
 
-    async fn services(&self, cluster: &str, names: &[String]) -> Answer<Vec<Service>> {
+    async fn services(&self, cluster: &str, names: &[String]) -> Answer<Vec<FreshService>> {
         let request = self.ecs.describe_services().cluster(cluster).set_services(Some(names.to_vec()));
         let answer = request.include(ServiceField::Tags).send().await?;
         fault::unless_missing(answer.failures())?;
-        Ok(answer.services().iter().map(ecs::service).collect())
+        let found = answer.services().iter();
+        Ok(found.map(|one| FreshService { arn: text(one.service_arn()), service: ecs::service(one) }).collect())
     }
 
     async fn definition(&self, name: &str) -> Answer<Definition> {
@@ -280,14 +275,6 @@ impl Cloud for Sdk {
         Ok(text(client.get_secret_value().secret_id(arn).send().await?.secret_string()))
     }
 
-    async fn service(&self, cluster: &str, name: &str) -> Answer<Option<FreshService>> {
-        let answer =
-            self.ecs.describe_services().cluster(cluster).services(name).include(ServiceField::Tags).send().await?;
-        fault::unless_missing(answer.failures())?;
-        let found = answer.services().first();
-        Ok(found.map(|service| FreshService { arn: text(service.service_arn()), service: ecs::service(service) }))
-    }
-
     async fn set_desired_count(&self, cluster: &str, service: &str, desired: u32) -> Answer<()> {
         let request = self.ecs.update_service().cluster(cluster).service(service);
         request.desired_count(desired.try_into().unwrap_or(i32::MAX)).send().await?;
@@ -356,7 +343,7 @@ impl Cloud for Sdk {
                 queries[query].name,
             )?;
             let times = result.timestamps().iter().map(|at| timestamp(Some(at)));
-            parts.push(MetricPoints { query, points: times.zip(result.values().iter().copied()).collect() });
+            parts.push((query, times.zip(result.values().iter().copied()).collect()));
         }
         Ok(page(parts.into_iter(), next))
     }
