@@ -43,7 +43,7 @@ pub enum Call {
 }
 
 /// One of AWS's rate limits, each shared by the whole account and Region.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Bucket {
     TasksAndInstances,
     Services,
@@ -58,34 +58,21 @@ pub enum Bucket {
     Ec2,
 }
 
-impl Bucket {
-    pub const ALL: [Self; 11] = [
-        Self::TasksAndInstances,
-        Self::Services,
-        Self::Definitions,
-        Self::Clusters,
-        Self::Providers,
-        Self::Writes,
-        Self::ServiceWrites,
-        Self::ServiceTags,
-        Self::Protection,
-        Self::AutoScaling,
-        Self::Ec2,
-    ];
-
-    /// How many calls it takes at once after a quiet spell, and how many a second after that. Auto Scaling's figures
-    /// are not published, and are our own choice.
-    pub fn limit(self) -> (f64, f64) {
-        match self {
-            Self::TasksAndInstances | Self::Services | Self::AutoScaling | Self::Ec2 => (100.0, 20.0),
-            Self::Definitions | Self::Clusters | Self::Providers => (50.0, 20.0),
-            Self::Writes => (100.0, 40.0),
-            Self::ServiceWrites => (50.0, 5.0),
-            Self::ServiceTags => (20.0, 10.0),
-            Self::Protection => (200.0, 80.0),
-        }
-    }
-}
+/// How many calls each takes at once after a quiet spell, and how many a second after that. Auto Scaling's figures are
+/// not published, and are our own choice.
+pub const LIMITS: [(Bucket, f64, f64); 11] = [
+    (Bucket::TasksAndInstances, 100.0, 20.0),
+    (Bucket::Services, 100.0, 20.0),
+    (Bucket::Definitions, 50.0, 20.0),
+    (Bucket::Clusters, 50.0, 20.0),
+    (Bucket::Providers, 50.0, 20.0),
+    (Bucket::Writes, 100.0, 40.0),
+    (Bucket::ServiceWrites, 50.0, 5.0),
+    (Bucket::ServiceTags, 20.0, 10.0),
+    (Bucket::Protection, 200.0, 80.0),
+    (Bucket::AutoScaling, 100.0, 20.0),
+    (Bucket::Ec2, 100.0, 20.0),
+];
 
 impl Call {
     pub fn bucket(self) -> Option<Bucket> {
@@ -144,10 +131,6 @@ impl Call {
             Some(Bucket::Ec2) => "ec2",
             Some(_) => "ecs",
         }
-    }
-
-    pub fn iam_action(self) -> String {
-        format!("{}:{self}", self.service())
     }
 }
 

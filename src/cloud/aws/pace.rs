@@ -1,6 +1,7 @@
 //! Keeps our calls within our share of each rate limit, so that deployments keep theirs, and lets counting go first.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep};
 
-use super::call::{Bucket, Call};
+use super::call::{Bucket, Call, LIMITS};
 
 /// The calls a second that ECS allows an account in each bucket that a count reads from.
 const ECS_RATE: f64 = 20.0;
@@ -30,7 +31,7 @@ pub enum Priority {
 }
 
 pub struct Pacer {
-    lanes: [Lane; Bucket::ALL.len()],
+    lanes: HashMap<Bucket, Lane>,
     /// The clusters that are being read for their count.
     counting: Cell<usize>,
     ecs_calls: Cell<u64>,
@@ -60,11 +61,11 @@ impl Pacer {
     /// `calls_per_second` is for a count's buckets. We take the same share of every other.
     pub fn new(calls_per_second: f64) -> Self {
         let share = calls_per_second / ECS_RATE;
-        let lane = |bucket| match bucket {
-            Bucket::AutoScaling => Lane::new(bucket, share.max(LEAST_AUTO_SCALING_SHARE)),
-            _ => Lane::new(bucket, share),
+        let lane = |(bucket, burst, rate): (Bucket, f64, f64)| {
+            let share = if bucket == Bucket::AutoScaling { share.max(LEAST_AUTO_SCALING_SHARE) } else { share };
+            (bucket, Lane::new(share * burst, share * rate))
         };
-        Self { lanes: Bucket::ALL.map(lane), counting: Cell::new(0), ecs_calls: Cell::new(0) }
+        Self { lanes: LIMITS.map(lane).into(), counting: Cell::new(0), ecs_calls: Cell::new(0) }
     }
 
     /// How many the process has made.
@@ -79,12 +80,12 @@ impl Pacer {
 
     /// Whether some count's call is waiting for its share.
     pub fn is_busy(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.limiter.try_lock().is_err() && lane.is_used_by_count())
+        self.lanes.values().any(|lane| lane.limiter.try_lock().is_err() && lane.is_used_by_count())
     }
 
     /// Returns once `call` may be made. The permit is to be held until it is answered.
     pub async fn wait(&self, call: Call, priority: Priority) -> Option<SemaphorePermit<'_>> {
-        let lane = &self.lanes[call.bucket()? as usize];
+        let lane = &self.lanes[&call.bucket()?];
         self.ecs_calls.update(|calls| calls + u64::from(call.service() == "ecs"));
         if priority == Priority::Count {
             lane.last_count_call.set(Some(Instant::now()));
@@ -108,12 +109,10 @@ impl Pacer {
 }
 
 impl Lane {
-    fn new(bucket: Bucket, share: f64) -> Self {
-        let (burst, rate) = bucket.limit();
-        let period = Duration::from_secs_f64((1.0 / (share * rate)).clamp(1e-7, 86_400.0));
-        let burst = (share * burst) as u32;
+    fn new(burst: f64, rate: f64) -> Self {
+        let period = Duration::from_secs_f64((1.0 / rate).clamp(1e-7, 86_400.0));
         let quota = Quota::with_period(period).unwrap_or(Quota::per_second(NonZeroU32::MAX));
-        let quota = quota.allow_burst(NonZeroU32::new(burst).unwrap_or(NonZeroU32::MIN));
+        let quota = quota.allow_burst(NonZeroU32::new(burst as u32).unwrap_or(NonZeroU32::MIN));
         Self {
             limiter: Mutex::new(RateLimiter::direct(quota)),
             last_count_call: Cell::new(None),
@@ -171,7 +170,7 @@ mod tests {
         for (call, burst, rate) in [(Call::TagResource, 15, 7.5), (Call::UpdateService, 37, 3.75)] {
             let made = (0..1000).take_while(|_| may_go(&pacer, call, Priority::Scaling)).count();
             assert!((burst..burst + 5).contains(&made), "{call}: {made}");
-            assert_eq!(pacer.lanes[call.bucket().unwrap() as usize].period, Duration::from_secs_f64(1.0 / rate));
+            assert_eq!(pacer.lanes[&call.bucket().unwrap()].period, Duration::from_secs_f64(1.0 / rate));
         }
     }
 

@@ -35,7 +35,7 @@ impl fmt::Display for CallError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.call, self.fault.message.trim_end_matches('.'))?;
         match self.fault.kind {
-            FaultKind::Denied => write!(f, "; allow the IAM action {}", self.call.iam_action()),
+            FaultKind::Denied => write!(f, "; allow the IAM action {}:{}", self.call.service(), self.call),
             FaultKind::Throttled if self.call.service() == "ecs" => {
                 write!(f, "; if this goes on, lower ECS_CALLS_PER_SECOND")
             }
