@@ -1,5 +1,7 @@
 //! Small helpers for the sentences that people read.
 
+use std::error::Error;
+
 /// Enough to recognise a value by, however long it was.
 const LONGEST_QUOTE: usize = 100;
 
@@ -36,6 +38,16 @@ pub fn printable(text: &str) -> String {
 
 pub fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// An error and what led to it, with the root cause last.
+pub fn causes<'e>(error: &'e dyn Error) -> impl Iterator<Item = String> + 'e {
+    std::iter::successors(Some(error), |&error| error.source().map(|cause| cause as &dyn Error))
+        .map(ToString::to_string)
+}
+
+pub fn root_cause(error: impl Error) -> String {
+    causes(&error).last().unwrap_or_default()
 }
 
 /// "1 task", "2 tasks".

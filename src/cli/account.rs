@@ -1,6 +1,5 @@
 //! Finds the Region and the credentials as the AWS CLI does, and says what to do when either is missing.
 
-use std::error::Error;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
@@ -14,7 +13,7 @@ use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvid
 use crate::cloud::aws::Sdk;
 use crate::cluster::settings::Variables;
 use crate::ops::Engine;
-use crate::text::{quoted, shortened};
+use crate::text::{quoted, root_cause, shortened};
 
 /// How long one reading of the account may take: as long as a Lambda can run.
 pub const TIME_LIMIT: Duration = Duration::from_secs(900);
@@ -76,9 +75,7 @@ impl Account {
     }
 
     fn refusal(&self, error: &CredentialsError) -> String {
-        let causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
-        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-        let cause = shortened(cause.lines().next().unwrap_or_default().trim_end_matches('.'), 300);
+        let cause = shortened(root_cause(error).lines().next().unwrap_or_default().trim_end_matches('.'), 300);
         match (&self.profile, error) {
             (None, CredentialsError::CredentialsNotLoaded(_)) => {
                 "no AWS credentials were found; sign in (`aws sso login` or `aws configure`), or pass --profile".into()

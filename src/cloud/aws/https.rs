@@ -1,7 +1,6 @@
 //! The SDK's own HTTP client and TLS, for calls that go through no SDK client.
 
 use std::cell::OnceCell;
-use std::error::Error;
 
 use aws_smithy_http_client::Connector;
 use aws_smithy_http_client::proxy::ProxyConfig;
@@ -10,6 +9,8 @@ use aws_smithy_runtime_api::client::http::HttpConnector;
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use aws_smithy_types::body::SdkBody;
 use aws_smithy_types::byte_stream::ByteStream;
+
+use crate::text::root_cause;
 
 /// In bytes. The rest of an answer is not read. A page of prices is the longest that we expect.
 const LONGEST_ANSWER: usize = 8 << 20;
@@ -48,9 +49,4 @@ impl Https {
         }
         Ok(Reply { status, text: String::from_utf8_lossy(&bytes).into_owned() })
     }
-}
-
-fn root_cause(error: impl Error + 'static) -> String {
-    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
 }

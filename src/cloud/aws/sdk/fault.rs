@@ -7,7 +7,7 @@ use aws_sdk_ecs::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_ecs::types::Failure;
 
 use crate::cloud::aws::{Answer, Fault, FaultKind};
-use crate::text::shortened;
+use crate::text::{causes, root_cause, shortened};
 
 const LONGEST_MESSAGE: usize = 600;
 
@@ -62,17 +62,9 @@ pub fn of_answer(status: u16, code: Option<&str>, message: &str) -> Fault {
     fault(kind, &message)
 }
 
-pub fn no_credentials(error: &(dyn Error + 'static)) -> Fault {
+pub fn no_credentials(error: &dyn Error) -> Fault {
     let cause = root_cause(error);
     fault(FaultKind::Credentials, &format!("no usable AWS credentials ({})", cause.lines().next().unwrap_or_default()))
-}
-
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = String> + 'a {
-    std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string)
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    causes(error).last().unwrap_or_default()
 }
 
 /// GetMetricData reports a query's failure inside a successful answer. `PartialData` is none while pages follow.
