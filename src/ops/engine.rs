@@ -84,7 +84,7 @@ impl Engine {
     }
 
     pub(super) fn executor<'a>(&'a self, session: Session<'a>, dry_run: bool) -> Executor<'a> {
-        Executor { session, clock: &*self.clock, dry_run }
+        Executor { session, clock: &*self.clock, dry_run, failed_to_resize: false.into() }
     }
 
     /// Fills in a cluster that has only its name and groups.

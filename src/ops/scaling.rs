@@ -47,17 +47,27 @@ impl Engine {
     ) -> Scaled {
         let (name, minute) = (observed.cluster.name.clone(), minute_of(observed.cluster.taken_at));
         let (executor, mut scaled) = (self.executor(session, dry_run), Scaled::default());
-        let planned = self.grow(session, &executor, observed, &mut scaled).await;
-        let for_removal = match (planned, scope) {
-            (Some(planned), Scope::Whole) => self.choose_removals(session, planned, &mut scaled).await,
-            _ => None,
+        let counted = format!("cluster {name} was counted");
+        let planned = match self.grow(session, &executor, observed, &mut scaled).await {
+            Ok(planned) if scope == Scope::Whole => {
+                self.plan_removal(session, planned, self.variables.allow_scaling).await.map(Some)
+            }
+            grown => grown.map(|_| None),
         };
+        let for_removal = planned.unwrap_or_else(|error| {
+            scaled.failures.push(format!("{counted} but not scaled: the plan {error}"));
+            None
+        });
         match for_removal {
-            Some(mut plan) => {
+            Some(Planned { observed, mut plan }) => {
+                let fault = observed.reads.removal_fault;
+                scaled.failures.extend(fault.map(|cause| format!("{counted} but nothing was removed: {cause}")));
                 plan.blocked = plan.blocked.max(scaled.plan.blocked);
                 on_plan(&plan);
                 scaled.actions.extend(executor.shrink(&plan, &scaled.plan).await);
                 scaled.plan = plan;
+                // Room for a repair or a renewal is bought only in this step.
+                scaled.plan.blocked = scaled.plan.blocked.max(executor.failed_to_resize.get().then_some(true));
             }
             None => {
                 scaled.plan = scaled.plan.without_removals();
@@ -78,14 +88,11 @@ impl Engine {
         executor: &Executor<'_>,
         observed: Observed,
         scaled: &mut Scaled,
-    ) -> Option<Planned> {
+    ) -> Result<Planned, WorkError> {
         let counted = format!("cluster {} was counted", observed.cluster.name);
         // Until there is a plan, nothing gets the cluster its capacity.
         scaled.plan.blocked = observed.cluster.settings().scaling_asked.then_some(true);
-        let planned = self.plan_growth(session, observed, self.variables.allow_scaling).await;
-        let planned = planned
-            .map_err(|error| scaled.failures.push(format!("{counted} but not scaled: the plan {error}")))
-            .ok()?;
+        let planned = self.plan_growth(session, observed, self.variables.allow_scaling).await?;
         let reads = &planned.observed.reads;
         scaled.failures.extend(reads.scaling_fault.iter().map(|cause| format!("{counted} but not scaled: {cause}")));
         if let Some(cause) = &reads.history_fault {
@@ -94,23 +101,8 @@ impl Engine {
         scaled.actions = executor.grow(&planned.plan).await;
         scaled.actions.extend(executor.keep_state(&planned.plan).await);
         scaled.plan = planned.plan.clone();
-        if has_failed_to_grow(&scaled.plan, &scaled.actions) {
-            scaled.plan.blocked = Some(true);
-        }
-        Some(planned)
-    }
-
-    /// The plan once all has been read that removal needs.
-    async fn choose_removals(&self, session: Session<'_>, planned: Planned, scaled: &mut Scaled) -> Option<Plan> {
-        let counted = format!("cluster {} was counted", planned.observed.cluster.name);
-        let planned = self.plan_removal(session, planned, self.variables.allow_scaling).await;
-        let Planned { observed, plan } = planned
-            .map_err(|error| scaled.failures.push(format!("{counted} but not scaled: the plan {error}")))
-            .ok()?;
-        if let Some(cause) = observed.reads.removal_fault {
-            scaled.failures.push(format!("{counted} but nothing was removed: {cause}"));
-        }
-        Some(plan)
+        scaled.plan.blocked = scaled.plan.blocked.max(executor.failed_to_resize.get().then_some(true));
+        Ok(planned)
     }
 
     /// Adds all that a pass would read for scaling, as `explain` and a snapshot need it.
@@ -196,13 +188,6 @@ impl Engine {
         };
         self.workers.run(&name, Work::Plan, session.time_left(), work).await
     }
-}
-
-fn has_failed_to_grow(plan: &Plan, actions: &[ActionRecord]) -> bool {
-    let growing = plan.groups.iter().filter(|group| group.grow.as_ref().is_some_and(|growth| growth.add > 0));
-    // A group's first action is what came of its resize.
-    let mut outcomes = growing.filter_map(|group| actions.iter().find(|record| record.group == group.name));
-    outcomes.any(|record| record.failure().is_some())
 }
 
 /// What it takes to say which instances are outdated and which could go, whatever the tags say.

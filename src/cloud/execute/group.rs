@@ -1,5 +1,6 @@
 //! Resizes one group and writes its state.
 
+use std::cell::Cell;
 use std::slice;
 
 use jiff::Timestamp;
@@ -8,30 +9,19 @@ use crate::cloud::aws::{Called, Session};
 use crate::cluster::settings::Mode;
 use crate::cluster::state::HostTimer;
 use crate::log::detail;
-use crate::plan::confirm;
-use crate::plan::{Action, ActionRecord};
-use crate::plan::{Basis, GroupPlan, Growth, Tags};
+use crate::plan::{Action, ActionRecord, Basis, GroupPlan, Growth, Tags, confirm};
 
 pub struct GroupExecutor<'a> {
     pub session: Session<'a>,
     pub clock: &'a dyn Fn() -> Timestamp,
     pub dry_run: bool,
+    pub failed_to_resize: &'a Cell<bool>,
     pub basis: &'a Basis,
     pub plan: &'a GroupPlan,
     pub records: Vec<ActionRecord>,
 }
 
-impl<'a> GroupExecutor<'a> {
-    pub fn new(
-        session: Session<'a>,
-        clock: &'a dyn Fn() -> Timestamp,
-        dry_run: bool,
-        basis: &'a Basis,
-        plan: &'a GroupPlan,
-    ) -> Self {
-        Self { session, clock, dry_run, basis, plan, records: Vec::new() }
-    }
-
+impl GroupExecutor<'_> {
     /// Logs at once, so that the line survives whatever happens next.
     pub fn note(&mut self, instance: Option<&str>, action: Action) {
         let record = ActionRecord::new(&self.basis.cluster, &self.plan.name, instance, action);
@@ -76,7 +66,10 @@ impl<'a> GroupExecutor<'a> {
                 self.note(None, grew);
                 tags.extend(self.plan.writes.tags_once_grown.clone());
             }
-            Err(error) => self.note_failure(None, Err(error)),
+            Err(error) => {
+                self.failed_to_resize.set(true);
+                self.note_failure(None, Err(error));
+            }
         }
         self.put_tags(&tags).await;
     }

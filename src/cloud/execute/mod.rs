@@ -5,37 +5,45 @@ mod remove;
 pub mod replicas;
 mod unjoined;
 
+use std::cell::Cell;
+
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use crate::cloud::aws::{AT_ONCE, Session};
 use crate::cluster::settings::Mode;
-use crate::plan::ActionRecord;
-use crate::plan::Plan;
+use crate::plan::{ActionRecord, GroupPlan, Plan};
 use group::GroupExecutor;
 
-#[derive(Clone, Copy)]
 pub struct Executor<'a> {
     pub session: Session<'a>,
     pub clock: &'a dyn Fn() -> Timestamp,
     /// Only say what would be done.
     pub dry_run: bool,
+    /// Set once a resize has failed, whichever step wanted it.
+    pub failed_to_resize: Cell<bool>,
 }
 
-impl<'a> Executor<'a> {
+impl Executor<'_> {
     /// Adds instances, and writes the groups' tags.
-    pub async fn grow(self, plan: &'a Plan) -> Vec<ActionRecord> {
-        let grow = async |mut group: GroupExecutor<'a>| {
+    pub async fn grow(&self, plan: &Plan) -> Vec<ActionRecord> {
+        let grow = async |group| {
+            let mut group = self.on(plan, group);
             group.grow().await;
             group.records
         };
-        stream::iter(self.groups(plan)).map(grow).buffered(AT_ONCE).concat().await
+        stream::iter(plan.groups.iter().filter(|group| group.mode != Mode::Off))
+            .map(grow)
+            .buffered(AT_ONCE)
+            .concat()
+            .await
     }
 
     /// Writes the instances' timers, and ends the reservations that have run out.
-    pub async fn keep_state(self, plan: &'a Plan) -> Vec<ActionRecord> {
+    pub async fn keep_state(&self, plan: &Plan) -> Vec<ActionRecord> {
         let mut records = Vec::new();
-        for mut group in self.groups(plan) {
+        for group in plan.groups.iter().filter(|group| group.mode != Mode::Off) {
+            let mut group = self.on(plan, group);
             group.write_timers(&[]).await;
             group.write_reservations().await;
             records.append(&mut group.records);
@@ -44,10 +52,10 @@ impl<'a> Executor<'a> {
     }
 
     /// Removes instances, one after another. `earlier` is the plan whose state was kept.
-    pub async fn shrink(self, plan: &'a Plan, earlier: &Plan) -> Vec<ActionRecord> {
+    pub async fn shrink(&self, plan: &Plan, earlier: &Plan) -> Vec<ActionRecord> {
         let mut records = Vec::new();
         for (group, earlier) in plan.groups.iter().zip(&earlier.groups) {
-            let mut group = GroupExecutor::new(self.session, self.clock, self.dry_run, &plan.basis, group);
+            let mut group = self.on(plan, group);
             group.write_timers(&earlier.writes.timers).await;
             group.delete_dead_claims().await;
             group.put_tags(&group.plan.writes.tags_for_removal).await;
@@ -58,8 +66,9 @@ impl<'a> Executor<'a> {
         records
     }
 
-    fn groups(self, plan: &'a Plan) -> impl Iterator<Item = GroupExecutor<'a>> {
-        let asking = plan.groups.iter().filter(|group| group.mode != Mode::Off);
-        asking.map(move |group| GroupExecutor::new(self.session, self.clock, self.dry_run, &plan.basis, group))
+    fn on<'a>(&'a self, plan: &'a Plan, group: &'a GroupPlan) -> GroupExecutor<'a> {
+        let Self { session, clock, dry_run, ref failed_to_resize } = *self;
+        let basis = &plan.basis;
+        GroupExecutor { session, clock, dry_run, failed_to_resize, basis, plan: group, records: Vec::new() }
     }
 }

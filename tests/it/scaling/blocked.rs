@@ -25,6 +25,22 @@ fn a_resize_that_fails_blocks() {
 }
 
 #[test]
+fn a_failed_purchase_for_renewal_blocks_too() {
+    let renewing = Group { protects_new_instances: true, ..auto() }.tag("aot_renew", "yes").zones("a");
+    let (mut rig, [_]) = one_on_each(renewing, Service::new(web()));
+    rig.run(2, 11);
+    assert_eq!((rig.pass().metric("ScalingBlocked"), rig.resizes()), (0, vec![]));
+    rig.account().group("main").template_version = "2".into();
+    rig.aws.fail(When::call(Op::SetDesiredCapacity), Refusal::ServerError);
+    let mut passes = (0..5).map(|_| {
+        rig.wait(2);
+        rig.pass()
+    });
+    let outcome = passes.find(|outcome| outcome.writes().contains(&Op::SetDesiredCapacity)).unwrap();
+    assert_eq!(outcome.metric("ScalingBlocked"), 1);
+}
+
+#[test]
 fn a_group_at_plan_is_blocked_only_if_tasks_wait_and_nothing_gets_them_capacity() {
     let blocked = |group: Group, wants, managed_scaling| {
         let (mut rig, [_, _]) = rig(group.provider("ours"), 2, wants);
