@@ -69,7 +69,7 @@ impl Engine {
     /// count and the plan stand without either.
     pub(super) async fn read_signs_of_trouble(&self, session: Session<'_>, Observed { cluster, reads }: &mut Observed) {
         if reads.scaling_fault.is_none() {
-            let is_short = |group: &Group| (group.serving().count() as u32) < group.desired;
+            let is_short = |group: &Group, _| (group.serving().count() as u32) < group.desired;
             let read = collect::add_more_controls(session, &self.cache, cluster, is_short).await;
             cluster.warnings.extend(read.err().map(|error| format!("whether launches fail is not known: {error}")));
         }
@@ -82,7 +82,7 @@ impl Engine {
     }
 
     async fn read_set_up(&self, session: Session<'_>, Observed { cluster, reads }: &mut Observed) -> Called<SetUp> {
-        collect::add_more_controls(session, &self.cache, cluster, |_| true).await?;
+        collect::add_more_controls(session, &self.cache, cluster, |_, _| true).await?;
         let namespace = self.variables.namespace.clone();
         let function = match reads.function.take() {
             Some(status) => status,
@@ -96,9 +96,9 @@ impl Engine {
         let shares = cluster.services.iter().flat_map(Service::wanted).flat_map(|rollout| &rollout.providers);
         let shown = cluster.instances.iter().filter_map(|record| record.provider.as_ref());
         let in_use: BTreeSet<&String> = shares.map(|share| &share.name).chain(shown).collect();
-        let providers = collect::providers(session, &self.cache).await?.into_iter();
-        let providers: Vec<_> =
-            providers.filter(|provider| in_use.contains(&provider.name)).map(|own| (own.name, own.group)).collect();
+        let all = collect::providers(session, &self.cache).await?;
+        let used = all.iter().filter(|provider| in_use.contains(&provider.name));
+        let providers: Vec<_> = used.map(|own| (own.name.clone(), own.group.clone())).collect();
         let mut others: BTreeSet<String> = providers.iter().map(|(_, group)| group.clone()).collect();
         others.extend(cluster.outsiders.values().map(|outsider| outsider.group.clone()));
         others.retain(|name| cluster.groups.iter().all(|group| group.name != *name));

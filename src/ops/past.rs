@@ -10,6 +10,7 @@ use super::advise::read_usage;
 use super::engine::Engine;
 use super::errors::cluster_failure;
 use crate::cloud::aws::{AT_ONCE, Called, MetricQuery, Readings, Session, SpotQuery, distinct};
+use crate::cloud::collect::provider_controls;
 use crate::cluster::Cluster;
 use crate::cluster::model::{Controls, Group, Offer, split_template};
 use crate::replay::advise::Window;
@@ -113,13 +114,7 @@ async fn read_groups(session: Session<'_>, cluster: &Cluster, had_instances: boo
     let mut groups = session.groups(&distinct(names.cloned().collect())).await?;
     groups.retain(|group| shown.contains(&group.name) || group.members.is_empty());
     for group in &mut groups {
-        let provider = providers.iter().filter(|provider| provider.group == group.name);
-        let provider = provider.max_by_key(|provider| provider.managed_scaling);
-        group.controls = Some(Controls {
-            provider: provider.map(|provider| provider.name.clone()),
-            managed_scaling: provider.is_some_and(|provider| provider.managed_scaling),
-            ..Controls::default()
-        });
+        group.controls = Some(Controls { low_target: None, ..provider_controls(&providers, group) });
         // With no instance, only its template tells what it launches. Without that the survey says what is missing.
         if let Some((id, version)) =
             split_template(&group.template).filter(|_| group.members.is_empty() && !group.mixed)

@@ -41,7 +41,7 @@ struct ClusterCache {
 /// Shared by the clusters of one operation, failures included.
 #[derive(Default)]
 pub(super) struct AccountReads {
-    pub providers: OnceCell<Called<Vec<Provider>>>,
+    pub providers: OnceCell<Called<Rc<Vec<Provider>>>>,
     pub policies: OnceCell<Called<Vec<Policy>>>,
     /// How many groups' policies have been wanted.
     pub groups_asked: Cell<usize>,

@@ -19,5 +19,5 @@ pub use history::Histories;
 pub use removal::{
     add_cluster_use, add_ec2, add_protection, add_refreshes, add_stopped_tasks, refresh_tasks, tasks_on,
 };
-pub use scaling::{add_controls, add_more_controls, providers};
+pub use scaling::{add_controls, add_more_controls, provider_controls, providers};
 pub use usage::{UsageReader, read_usage};

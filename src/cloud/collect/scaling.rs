@@ -1,11 +1,12 @@
 //! The reads that only scaling needs. None of them can cost a cluster its count.
 
+use std::rc::Rc;
+
 use futures::future::try_join_all;
 use futures::try_join;
 use rustc_hash::FxHashSet;
 
 use super::Cache;
-use super::cache::AccountReads;
 use crate::cloud::aws::{Called, Policy, Provider, Session};
 use crate::cluster::Cluster;
 use crate::cluster::model::{Controls, Group, LaunchFailure};
@@ -16,34 +17,45 @@ const MOST_GROUPS_ASKED_SINGLY: usize = 20;
 
 /// Adds what else acts on each group that asks for scaling.
 pub async fn add_controls(session: Session<'_>, cache: &Cache, cluster: &mut Cluster) -> Called<()> {
-    let (account, settings) = (cache.account(), cluster.settings());
-    let reads = cluster.groups.iter().zip(&settings.groups).map(async |(group, settings)| match settings.mode {
-        Mode::Off => Ok(None),
-        _ => controls(session, &account, group).await.map(Some),
+    add_more_controls(session, cache, cluster, |_, mode| mode != Mode::Off).await?;
+    add_last_activities(session, cluster).await
+}
+
+/// The same for any groups that are wanted and have none yet. If one read fails, no group gets any.
+pub async fn add_more_controls(
+    session: Session<'_>,
+    cache: &Cache,
+    cluster: &mut Cluster,
+    is_wanted: impl Fn(&Group, Mode) -> bool,
+) -> Called<()> {
+    let reads = cluster.groups.iter().zip(&cluster.settings().groups).map(async |(group, settings)| {
+        match group.controls.is_none() && is_wanted(group, settings.mode) {
+            true => controls(session, cache, group).await.map(Some),
+            false => Ok(group.controls.clone()),
+        }
     });
     let read = try_join_all(reads).await?;
     for (group, controls) in cluster.groups.iter_mut().zip(read) {
         group.controls = controls;
     }
-    add_last_activities(session, cluster).await
-}
-
-/// The same for the other groups that are wanted, which a pass does not ask about.
-pub async fn add_more_controls(
-    session: Session<'_>,
-    cache: &Cache,
-    cluster: &mut Cluster,
-    is_wanted: impl Fn(&Group) -> bool,
-) -> Called<()> {
-    for group in cluster.groups.iter_mut().filter(|group| group.controls.is_none() && is_wanted(group)) {
-        group.controls = Some(controls(session, &cache.account(), group).await?);
-    }
     Ok(())
 }
 
 /// All the account's that are backed by a group.
-pub async fn providers(session: Session<'_>, cache: &Cache) -> Called<Vec<Provider>> {
-    cache.account().providers.get_or_init(|| session.providers(None)).await.clone()
+pub async fn providers(session: Session<'_>, cache: &Cache) -> Called<Rc<Vec<Provider>>> {
+    cache.account().providers.get_or_init(async || session.providers(None).await.map(Rc::new)).await.clone()
+}
+
+/// With only what the group's capacity provider does. Of several, one that scales the group counts.
+pub fn provider_controls(providers: &[Provider], group: &Group) -> Controls {
+    let own = providers.iter().filter(|provider| provider.group == group.name);
+    let provider = own.max_by_key(|provider| provider.managed_scaling);
+    Controls {
+        provider: provider.map(|provider| provider.name.clone()),
+        managed_scaling: provider.is_some_and(|provider| provider.managed_scaling),
+        low_target: provider.filter(|own| own.managed_scaling && own.target < 100).map(|own| own.target),
+        ..Controls::default()
+    }
 }
 
 /// Nothing else tells whether the unlisted instances of a group that keeps no state are booting or will never join.
@@ -59,29 +71,20 @@ async fn add_last_activities(session: Session<'_>, cluster: &mut Cluster) -> Cal
     Ok(())
 }
 
-async fn controls(session: Session<'_>, account: &AccountReads, group: &Group) -> Called<Controls> {
-    let providers =
-        async { account.providers.get_or_init(|| session.providers(None)).await.as_ref().map_err(Clone::clone) };
+async fn controls(session: Session<'_>, cache: &Cache, group: &Group) -> Called<Controls> {
     let (providers, policies, launch_failure) =
-        try_join!(providers, policies(session, account, &group.name), launch_failure(session, group))?;
-    let own = providers.iter().filter(|provider| provider.group == group.name);
-    let provider = own.max_by_key(|provider| provider.managed_scaling);
+        try_join!(providers(session, cache), policies(session, cache, &group.name), launch_failure(session, group))?;
+    let scaling_in = policies.iter().filter(|policy| policy.scales_in);
     Ok(Controls {
-        provider: provider.map(|provider| provider.name.clone()),
-        managed_scaling: provider.is_some_and(|provider| provider.managed_scaling),
-        low_target: provider.filter(|own| own.managed_scaling && own.target < 100).map(|own| own.target),
-        scale_in_policies: policies
-            .iter()
-            .filter(|policy| policy.scales_in)
-            .map(|policy| policy.name.clone())
-            .collect(),
+        scale_in_policies: scaling_in.map(|policy| policy.name.clone()).collect(),
         policies: policies.into_iter().map(|policy| policy.name).collect(),
-        refreshing: false,
         launch_failure,
+        ..provider_controls(&providers, group)
     })
 }
 
-async fn policies(session: Session<'_>, account: &AccountReads, group: &str) -> Called<Vec<Policy>> {
+async fn policies(session: Session<'_>, cache: &Cache, group: &str) -> Called<Vec<Policy>> {
+    let account = cache.account();
     account.groups_asked.update(|asked| asked + 1);
     if account.groups_asked.get() <= MOST_GROUPS_ASKED_SINGLY {
         return session.policies(Some(group)).await;
