@@ -1,7 +1,6 @@
 //! Where the commands that only look get their clusters: from the account, or from a snapshot of it.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
@@ -12,11 +11,8 @@ use crate::cluster::settings::TaskName;
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::{Cluster, Observed};
 use crate::input;
-use crate::ops::{CLUSTERS_AT_ONCE, Engine, ReadError, checked_cluster_name, cluster_failure};
+use crate::ops::{CLUSTERS_AT_ONCE, Engine, checked_cluster_name, cluster_failure, clusters_to_suggest};
 use crate::text::{nearest, some_of};
-
-/// A suggestion is not worth a long wait.
-const FOR_SUGGESTIONS: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -78,7 +74,7 @@ pub async fn live(account: &Account, name: Option<&str>, purpose: Purpose<'_>) -
     };
     let mut advice = None;
     if snapshot == Snapshot::default() {
-        let names = cluster_names(session).await;
+        let names = clusters_to_suggest(session).await;
         let list = if names.is_empty() { String::new() } else { format!(": {}", some_of(&names, 10)) };
         let within = if engine.variables.clusters.is_some() { " that CLUSTERS matches" } else { "" };
         advice = Some(format!(
@@ -91,23 +87,7 @@ pub async fn live(account: &Account, name: Option<&str>, purpose: Purpose<'_>) -
 async fn named(engine: &Engine, session: Session<'_>, name: &str, purpose: Purpose<'_>) -> Result<Observed, String> {
     let _progress = Progress::spinner(&format!("Reading {name}"));
     let asked = if let Purpose::Fit(task) = purpose { Some(task) } else { None };
-    match engine.read_named(session, name, asked).await {
-        Ok(cluster) => complete(engine, session, cluster, purpose).await,
-        Err(error) => Err(explained(session, error).await),
-    }
-}
-
-/// Where no cluster is tagged, suggests others.
-async fn explained(session: Session<'_>, error: ReadError) -> String {
-    if let ReadError::UnknownCluster { name, tagged } = &error
-        && tagged.is_empty()
-    {
-        let names = nearest(name, cluster_names(session).await.iter().map(String::as_str)).join(", ");
-        if !names.is_empty() {
-            return format!("there is no cluster {name} in this account and Region; the nearest are: {names}");
-        }
-    }
-    error.to_string()
+    complete(engine, session, engine.read_named(session, name, asked).await?, purpose).await
 }
 
 async fn tagged(engine: &Engine, session: Session<'_>, purpose: Purpose<'_>) -> Snapshot {
@@ -149,11 +129,4 @@ async fn complete(
         read.map_err(|error| cluster_failure(&observed.cluster, &error))?;
     }
     Ok(observed)
-}
-
-/// Nothing if the credentials do not allow the call.
-async fn cluster_names(session: Session<'_>) -> Vec<String> {
-    let mut names = session.within(FOR_SUGGESTIONS).cluster_names().await.unwrap_or_default();
-    names.sort();
-    names
 }

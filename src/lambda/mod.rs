@@ -73,7 +73,7 @@ impl Handler {
             Event::Pass(request) => pass_answer(engine.pass(&request, time_left).await),
             Event::Fit { cluster, task, rollout } => {
                 let cluster = engine.read_named(engine.sessions(time_left).writing, &cluster, Some(&task)).await;
-                answer(cluster.map_err(String::from).and_then(|cluster| fit::fit(&cluster, &task, rollout)))
+                answer(cluster.and_then(|cluster| fit::fit(&cluster, &task, rollout)))
             }
             Event::Reserve(request) => answer(engine.reserve(&request, time_left).await),
             Event::Release { cluster, id, dry_run } => answer(engine.release(&cluster, &id, dry_run, time_left).await),

@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use serde::Serialize;
 
 use super::engine::Engine;
-use super::errors::{checked_cluster_name, cluster_failure, suggest_clusters};
+use super::errors::{checked_cluster_name, cluster_failure, unknown_cluster};
 use crate::cloud::aws::{CallError, FaultKind, Session, distinct};
 use crate::cloud::collect;
 use crate::cluster::Cluster;
@@ -45,8 +45,7 @@ impl Engine {
         match read(session, &mut cluster).await {
             // The groups of a deleted cluster still bear our tags.
             Err(error) if error.fault.kind == FaultKind::UnknownCluster && cluster.groups.is_empty() => {
-                let hint = suggest_clusters(&cluster.name, tagged.iter().filter_map(names));
-                return Err(format!("there is no cluster {} in this account and Region; {hint}", cluster.name));
+                return Err(unknown_cluster(session, &cluster.name, tagged.iter().filter_map(names).collect()).await);
             }
             Err(error) if error.fault.kind != FaultKind::UnknownCluster => {
                 return Err(cluster_failure(&cluster, &error));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::errors::{ReadError, checked_cluster_name, cluster_failure};
+use super::errors::{checked_cluster_name, cluster_failure, unknown_cluster};
 use super::hold_log::HoldLog;
 use super::wake_budget::WakeBudget;
 use super::workers::{self, Spawn, Workers};
@@ -98,17 +98,17 @@ impl Engine {
         session: Session<'_>,
         name: &str,
         asked: Option<&TaskName>,
-    ) -> Result<Cluster, ReadError> {
-        let name = checked_cluster_name(name).map_err(ReadError::Other)?;
-        let mut found = collect::discover(session).await.map_err(|error| ReadError::Other(error.to_string()))?;
+    ) -> Result<Cluster, String> {
+        let name = checked_cluster_name(name)?;
+        let mut found = collect::discover(session).await.map_err(|error| error.to_string())?;
         let untagged = || Cluster { name: name.to_owned(), ..Cluster::default() };
         let mut cluster = found.clusters.remove(name).unwrap_or_else(untagged);
         match self.read(session, &mut cluster, asked).await {
             Ok(()) => Ok(cluster),
             Err(error) if error.fault.kind == FaultKind::UnknownCluster && cluster.groups.is_empty() => {
-                Err(ReadError::UnknownCluster { name: cluster.name, tagged: found.clusters.into_keys().collect() })
+                Err(unknown_cluster(session, name, found.clusters.keys().map(String::as_str).collect()).await)
             }
-            Err(error) => Err(ReadError::Other(cluster_failure(&cluster, &error))),
+            Err(error) => Err(cluster_failure(&cluster, &error)),
         }
     }
 

@@ -24,7 +24,7 @@ mod wake_budget;
 mod workers;
 
 pub use engine::{Clock, Engine};
-pub use errors::{ReadError, checked_cluster_name, cluster_failure};
+pub use errors::{checked_cluster_name, cluster_failure, clusters_to_suggest};
 pub use past::PriceLists;
 pub use turns::CLUSTERS_AT_ONCE;
 pub use workers::{Job, on_a_thread};
