@@ -21,7 +21,7 @@ pub mod testing {
     pub use crate::cloud::aws::{Cloud, Sdk};
     pub use crate::cluster::settings::Variables;
     pub use crate::cluster::snapshot::Snapshot;
-    pub use crate::lambda::{Failure, Handler};
+    pub use crate::lambda::Failure;
     pub use crate::ops::{Engine, Job, on_a_thread};
 
     /// For a `Cloud` in memory.

@@ -10,13 +10,9 @@ use crate::text::quoted;
 const MOST_CLUSTERS: usize = 10_000;
 
 /// An event that is not an object has none.
-pub struct Fields(Value);
+pub struct Fields(pub Value);
 
 impl Fields {
-    pub fn new(event: Value) -> Self {
-        Self(event)
-    }
-
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.0.get(key).filter(|value| !value.is_null())
     }

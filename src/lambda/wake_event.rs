@@ -37,7 +37,7 @@ pub fn batch(fields: &Fields) -> Option<(Request, Vec<String>)> {
 }
 
 fn wake_in(record: &Value) -> Option<Fields> {
-    let fields = Fields::new(serde_json::from_str(record["body"].as_str()?).ok()?);
+    let fields = Fields(serde_json::from_str(record["body"].as_str()?).ok()?);
     (fields.get("action")? == "wake").then_some(fields)
 }
 

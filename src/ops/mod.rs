@@ -23,7 +23,7 @@ pub mod wake;
 mod wake_budget;
 mod workers;
 
-pub use engine::{Clock, Engine};
+pub use engine::Engine;
 pub use errors::{checked_cluster_name, cluster_failure, clusters_to_suggest};
 pub use past::PriceLists;
 pub use turns::CLUSTERS_AT_ONCE;

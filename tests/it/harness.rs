@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_sdk_ecs::config::{Credentials, SharedCredentialsProvider};
-use ecs_headroom::testing::{Engine, Handler, Job, Sdk, Variables, on_a_thread};
+use ecs_headroom::testing::{Engine, Job, Sdk, Variables, on_a_thread};
 use serde_json::{Value, json};
 
 use crate::fakes::standin::*;
@@ -27,7 +27,7 @@ pub fn sdk_config(aws: &StandIn) -> SdkConfig {
 pub struct Lambda {
     pub aws: StandIn,
     pub timeout: Duration,
-    handler: Handler,
+    handler: Engine,
     runtime: tokio::runtime::Runtime,
 }
 
@@ -52,7 +52,7 @@ impl Lambda {
         let variables = Variables::read(|name| set.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into()));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let engine = Engine::new(Rc::new(Sdk::new(&sdk_config(&aws))), variables.unwrap(), Rc::new(aws.clock()));
-        let handler = Handler::of(engine.with_spawn(Rc::new(spawn)));
+        let handler = engine.with_spawn(Rc::new(spawn));
         Self { aws, timeout: Duration::from_secs(120), handler, runtime }
     }
 

@@ -31,7 +31,7 @@ fn daily_batch(base: u32) -> impl Fn(i64) -> u32 {
 }
 
 /// One pass of a function that stays warm.
-fn warm_pass(rig: &mut Rig, handler: &ecs_headroom::testing::Handler, minutes: i64) -> Outcome {
+fn warm_pass(rig: &mut Rig, handler: &ecs_headroom::testing::Engine, minutes: i64) -> Outcome {
     rig.wait(minutes);
     let result = rig.block_on(handler.handle(json!({}), Duration::from_secs(120)));
     rig.outcome(result.map_err(|failure| failure.to_string()))

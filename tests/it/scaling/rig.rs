@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::MutexGuard;
 use std::time::Duration;
 
-use ecs_headroom::testing::{Handler, Sdk, Variables};
+use ecs_headroom::testing::{Engine, Sdk, Variables};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
@@ -42,9 +42,9 @@ impl Rig {
         self.aws.account()
     }
 
-    pub fn handler(&self) -> Handler {
+    pub fn handler(&self) -> Engine {
         let variables = Variables::read(|name| self.variables.iter().find(|pair| pair.0 == name).map(|p| p.1.into()));
-        Handler::new(self.sdk.clone(), variables.unwrap(), Rc::new(self.aws.clock()))
+        Engine::new(self.sdk.clone(), variables.unwrap(), Rc::new(self.aws.clock()))
     }
 
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ecs_headroom::testing::Handler;
+use ecs_headroom::testing::Engine;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
@@ -57,7 +57,7 @@ impl Rig {
         self.world.place(account, &request).is_some()
     }
 
-    fn send_warm(&mut self, handler: &Handler, event: Value) -> Outcome {
+    fn send_warm(&mut self, handler: &Engine, event: Value) -> Outcome {
         let result = self.block_on(handler.handle(event, Duration::from_secs(55)));
         self.outcome(result.map_err(|failure| failure.to_string()))
     }

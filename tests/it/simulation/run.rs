@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use ecs_headroom::testing::{Engine, Handler, Job, Variables};
+use ecs_headroom::testing::{Engine, Job, Variables};
 use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -28,7 +28,7 @@ const MOST_CALM_PASSES: usize = 400;
 /// A Lambda execution environment. It stays warm until it crashes.
 struct Process {
     connection: Rc<Connection>,
-    handler: Handler,
+    handler: Engine,
 }
 
 impl Process {
@@ -43,10 +43,10 @@ impl Process {
         let (connection, sim) = (Rc::new(Connection::new(name, sim.clone())), sim.clone());
         let engine = Engine::new(connection.clone(), variables.unwrap(), Rc::new(move || sim.borrow_mut().now()));
         // Without threads, so that a seed always tells the same story.
-        let handler = Handler::of(engine.with_spawn(Rc::new(|_, job: Job| {
+        let handler = engine.with_spawn(Rc::new(|_, job: Job| {
             job();
             Ok(())
-        })));
+        }));
         Self { connection, handler }
     }
 
