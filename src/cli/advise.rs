@@ -8,7 +8,6 @@ use super::exit::Exit;
 use super::output::{FAINT, Output, Page, STRONG};
 use super::progress::Progress;
 use super::table::Column::{Number, Text};
-use super::table::Table;
 use crate::ops::advise::advise;
 use crate::replay::advise::{Advice, Change, MARGIN_PERCENT, MOST_DAYS, Room, Spells, Use};
 use crate::text::{duration, plural};
@@ -128,9 +127,9 @@ fn by_hour(page: &mut Page, room: &Room, zone: &str) {
     page.heading(&format!("Lowest room by hour of the day ({zone})"));
     for (half, lowest) in room.lowest_by_hour.chunks(12).enumerate() {
         let hours: Vec<String> = (12 * half..12 * half + 12).map(|hour| format!("{hour:02}h")).collect();
-        let mut table = Table::new(&hours.iter().map(|hour| Number(hour)).collect::<Vec<_>>());
-        table.row(lowest.iter().map(|room| room.map_or("?".to_owned(), |room| room.to_string())));
-        page.table(table);
+        let rooms: Vec<String> =
+            lowest.iter().map(|room| room.map_or("?".to_owned(), |room| room.to_string())).collect();
+        page.table(&hours.iter().map(|hour| Number(hour)).collect::<Vec<_>>(), [rooms]);
     }
 }
 
@@ -139,7 +138,7 @@ fn services(page: &mut Page, advice: &Advice) {
         return;
     }
     page.heading("Services, and their peak use of what they reserve");
-    let mut table = Table::new(&[
+    let columns = [
         Text("\nService"),
         Number("\nTasks"),
         Number("\nReserves"),
@@ -148,11 +147,11 @@ fn services(page: &mut Page, advice: &Advice) {
         Number("\nSeen"),
         Number("Could\nreserve"),
         Number("Count\nthen"),
-    ]);
+    ];
     let peak = |of: &Use| of.peak_percent.map_or("?".to_owned(), |peak| format!("{peak:.0}%"));
-    for service in advice.services.iter().take(MOST_SERVICES_SHOWN) {
+    let rows = advice.services.iter().take(MOST_SERVICES_SHOWN).map(|service| {
         let (cpu, memory) = (&service.cpu, &service.memory);
-        table.row([
+        [
             service.name.clone(),
             service.tasks.to_string(),
             format!("{}/{}", cpu.reserved, memory.reserved),
@@ -161,9 +160,9 @@ fn services(page: &mut Page, advice: &Advice) {
             format!("{:.0}%", memory.seen_percent.floor()),
             if service.could_shrink() { format!("{}/{}", cpu.advised(), memory.advised()) } else { "-".to_owned() },
             service.count_if_smaller.map_or("-".to_owned(), |count| count.to_string()),
-        ]);
-    }
-    page.table(table);
+        ]
+    });
+    page.table(&columns, rows);
     page.more(advice.services.len().saturating_sub(MOST_SERVICES_SHOWN), "service");
     if let Some(count) = advice.count_if_all_smaller {
         let now = advice.schedulable_containers;

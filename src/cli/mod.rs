@@ -77,7 +77,7 @@ pub async fn main() -> ExitCode {
     };
     let level = if matches!(cli.command, Command::Run(_)) { LevelFilter::INFO } else { LevelFilter::OFF };
     log::start(if cli.json { log::Format::Json } else { log::Format::Text }, level);
-    let output = Output::new(cli.json);
+    let output = Output { json: cli.json };
     let ended = match cli.command {
         Command::Explain(args) => explain::run(args, output).await,
         Command::Fit(args) => fit::run(args, output).await,

@@ -7,13 +7,11 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use textwrap::{Options, WordSplitter};
 
-use super::table::{Line, Table};
 use crate::plan::check::Finding;
 use crate::text::{plural, printable};
 
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
-const TITLE: Style = AnsiColor::Cyan.on_default();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -27,18 +25,10 @@ const WIDEST: u16 = 120;
 /// Standard output, as text or as JSON.
 #[derive(Clone, Copy)]
 pub struct Output {
-    json: bool,
+    pub json: bool,
 }
 
 impl Output {
-    pub fn new(json: bool) -> Self {
-        Self { json }
-    }
-
-    pub fn is_json(self) -> bool {
-        self.json
-    }
-
     /// Prints one result: `answer` with `--json`, and otherwise what `describe` writes.
     pub fn show(self, answer: &impl Serialize, describe: impl FnOnce(&mut Page)) -> Result<(), String> {
         if self.json {
@@ -97,14 +87,10 @@ fn width() -> u16 {
 /// Text for people, wrapped to the terminal.
 pub struct Page {
     text: String,
-    width: u16,
+    pub width: u16,
 }
 
 impl Page {
-    pub fn width(&self) -> usize {
-        self.width.into()
-    }
-
     pub fn paragraph(&mut self, text: &str) {
         self.styled(Style::new(), text);
     }
@@ -167,14 +153,9 @@ impl Page {
         let _ = writeln!(self.text, "  {}", printable(text));
     }
 
-    pub fn table(&mut self, table: Table) {
-        for line in table.lines(self.width) {
-            match line {
-                Line::Headings(headings) => _ = writeln!(self.text, "{FAINT}{headings}{FAINT:#}"),
-                Line::Cells(cells) => self.text.extend([&cells, "\n"]),
-                Line::Title(title) => self.indented(TITLE, &title),
-            }
-        }
+    /// Only for text that is printable already.
+    pub fn line(&mut self, style: Style, line: &str) {
+        let _ = writeln!(self.text, "{style}{line}{style:#}");
     }
 
     /// One empty line, but none at the top and never two.
@@ -188,7 +169,7 @@ impl Page {
         // Names stay whole, so that they can be copied.
         let options = Options::new(self.width.into()).break_words(false).word_splitter(WordSplitter::NoHyphenation);
         for line in textwrap::wrap(&printable(text), options.initial_indent(first).subsequent_indent(rest)) {
-            let _ = writeln!(self.text, "{style}{line}{style:#}");
+            self.line(style, &line);
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use super::output::Page;
 use super::table::Column::{Number, Text};
-use super::table::Table;
 use crate::ops::answer::ClusterAnswer;
 
 /// A line for each cluster, then what needs someone's attention.
@@ -11,19 +10,17 @@ pub fn overview(page: &mut Page, clusters: &[&ClusterAnswer]) {
         return;
     }
     let reports = || clusters.iter().map(|cluster| &cluster.report);
-    let mut table =
-        Table::new(&[Text("Cluster"), Number("Room"), Number("Waiting"), Number("Instances"), Text("Limited by")]);
-    for report in reports() {
+    let rows = reports().map(|report| {
         let limit = report.limiting.as_ref().map(|limit| format!("{}: {}", limit.task.task, limit.detail));
-        table.row([
+        [
             report.name.clone(),
             report.schedulable_containers.to_string(),
             report.waiting_tasks.to_string(),
             report.usable_instances.to_string(),
             limit.unwrap_or("no task to count".to_owned()),
-        ]);
-    }
-    page.table(table);
+        ]
+    });
+    page.table(&[Text("Cluster"), Number("Room"), Number("Waiting"), Number("Instances"), Text("Limited by")], rows);
     page.list(
         "Bad settings",
         reports().flat_map(|report| report.errors.iter().map(|line| format!("{}: {line}", report.name))),

@@ -8,7 +8,6 @@ use super::exit::Exit;
 use super::output::{FAINT, Output, Page, STRONG};
 use super::progress::Progress;
 use super::table::Column::{Number, Text};
-use super::table::Table;
 use crate::cluster::model::Resources;
 use crate::cluster::settings::size::Size;
 use crate::cluster::settings::tags::MOST_IDLE_MINUTES;
@@ -153,13 +152,13 @@ fn describe(page: &mut Page, report: &Report) {
     ));
     page.gap();
     let waits = [Number("Tasks\nwaited"), Number("Their\nmedian"), Number("\np99"), Number("\nmax")];
-    let columns =
+    let mut columns =
         [&[Text("\nPolicy")][..], &waits, &[Number("\nHours"), Number("\nPeak"), Number("\nLaunches")]].concat();
-    let optional = [setup.consolidate.then_some(Number("\nMoves")), setup.price.map(|_| Number("\nCost"))];
-    let mut table = Table::new(&columns.into_iter().chain(optional.into_iter().flatten()).collect::<Vec<_>>());
-    for score in &report.results {
+    columns.extend(setup.consolidate.then_some(Number("\nMoves")));
+    columns.extend(setup.price.map(|_| Number("\nCost")));
+    let rows = report.results.iter().map(|score| {
         let wait = |seconds: u32| if seconds == 0 { "-".to_owned() } else { format!("{seconds}s") };
-        let cells = [
+        let mut cells = vec![
             label(score),
             score.tasks_waited.to_string(),
             wait(score.wait_median_seconds),
@@ -169,11 +168,11 @@ fn describe(page: &mut Page, report: &Report) {
             score.peak_instances.to_string(),
             score.launches.to_string(),
         ];
-        let optional =
-            [setup.consolidate.then(|| score.moves.to_string()), score.cost.map(|cost| format!("{cost:.2}"))];
-        table.row(cells.into_iter().chain(optional.into_iter().flatten()));
-    }
-    page.table(table);
+        cells.extend(setup.consolidate.then(|| score.moves.to_string()));
+        cells.extend(score.cost.map(|cost| format!("{cost:.2}")));
+        cells
+    });
+    page.table(&columns, rows);
     page.gap();
     page.styled(
         FAINT,

@@ -40,7 +40,7 @@ pub async fn run(args: Args, output: Output) -> Result<Exit, String> {
             past.cluster
         ));
     }
-    if output.is_json() {
+    if output.json {
         output.show(&past, |_| ())?;
     } else {
         output::verbatim(&past.csv()?)?;

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use crate::cli::output::{Page, STRONG};
 use crate::cli::table::Column::{self, Number, Text};
-use crate::cli::table::Table;
 use crate::replay::estimate::{AccountEstimate, Estimate, Figures, Saving};
 use crate::text::{duration, plural, some_of};
 
@@ -59,11 +58,10 @@ pub fn account(page: &mut Page, account: &AccountEstimate) {
 }
 
 fn table<const N: usize>(page: &mut Page, columns: [Column; N], rows: impl Iterator<Item = [String; N]>) {
-    let (mut table, mut rows) = (Table::new(&columns), rows.peekable());
+    let mut rows = rows.peekable();
     if rows.peek().is_some() {
-        rows.for_each(|row| table.row(row));
         page.gap();
-        page.table(table);
+        page.table(&columns, rows);
     }
 }
 

@@ -5,7 +5,6 @@ use indexmap::IndexMap;
 
 use crate::cli::output::Page;
 use crate::cli::table::Column::{Number, Text};
-use crate::cli::table::Table;
 use crate::room::explain::Surge;
 use crate::text::some_of;
 
@@ -32,12 +31,11 @@ fn table(page: &mut Page, held: &[&Surge]) {
     for &one in held {
         rows.entry((one.fits == 0, one.stops_first > 0, one.cause())).or_default().push(one);
     }
-    let mut table = Table::new(&[Text("Service"), Number("Surge"), Number("Fits"), Text("Limited by")]);
-    for ((_, stops_first, cause), alike) in rows.iter().take(MOST_ROWS) {
+    let shown = rows.iter().take(MOST_ROWS).map(|((_, stops_first, cause), alike)| {
         let cause = cause.clone().unwrap_or_default() + if *stops_first { "; it can stop old tasks first" } else { "" };
-        table.row([names(alike, MOST_NAMES), range(alike, |one| one.surge), range(alike, |one| one.fits), cause]);
-    }
-    page.table(table);
+        [names(alike, MOST_NAMES), range(alike, |one| one.surge), range(alike, |one| one.fits), cause]
+    });
+    page.table(&[Text("Service"), Number("Surge"), Number("Fits"), Text("Limited by")], shown);
     page.more(rows.values().skip(MOST_ROWS).map(Vec::len).sum(), "service");
 }
 

@@ -7,7 +7,6 @@ use indexmap::IndexMap;
 use super::{replicas, rollouts, scaling, wrong_now};
 use crate::cli::output::{BAD, FAINT, Page, STRONG};
 use crate::cli::table::Column::{Number, Text};
-use crate::cli::table::Table;
 use crate::ops::answer::ClusterAnswer;
 use crate::plan::Plan;
 use crate::plan::check::{Finding, is_trouble};
@@ -66,19 +65,18 @@ fn tasks(page: &mut Page, report: &Report, why: &Explanation) {
         return;
     }
     page.heading("Tasks, tightest first");
-    let mut table = Table::new(&[Text("Task"), Number("Size"), Number("Room"), Number("Alone"), Text("Limited by")]);
     let rows = alike_tasks(&why.tasks);
     let shown = &rows[..rows.len().min(MOST_TASKS)];
-    let longest = page.width().saturating_sub(BESIDE_NAMES).max(SHORTEST_NAME);
-    for alike in shown {
+    let longest = usize::from(page.width).saturating_sub(BESIDE_NAMES).max(SHORTEST_NAME);
+    let cells = shown.iter().map(|alike| {
         let task = alike[0];
         let (name, size) = match alike.len() - 1 {
             0 => (label(task, &why.tasks, longest), size(&task.limit.task)),
             more => (format!("{} and {more} more", label(task, &why.tasks, longest)), largest_size(alike)),
         };
-        table.row([name, size, task.room.to_string(), task.fits.to_string(), task.limit.detail.clone()]);
-    }
-    page.table(table);
+        [name, size, task.room.to_string(), task.fits.to_string(), task.limit.detail.clone()]
+    });
+    page.table(&[Text("Task"), Number("Size"), Number("Room"), Number("Alone"), Text("Limited by")], cells);
     page.more(why.counted_tasks - shown.iter().map(Vec::len).sum::<usize>(), "task");
     let largest = match (&report.largest_cpu, &report.largest_memory) {
         _ if why.tasks.iter().all(|task| task.room == task.fits) => return,
@@ -161,16 +159,16 @@ fn instances(page: &mut Page, report: &Report, rows: &[Alike]) {
     let mut columns = vec![Text("Instances"), Number("CPU used"), Number("Memory used")];
     columns.extend(with_slots.then_some(Number("Slots")));
     columns.extend(if counts { vec![Number("Room"), Text("Limited by")] } else { vec![Number("Idle")] });
-    let mut table = Table::new(&columns);
+    let mut table = Vec::new();
     // Cutting the list would hide whole groups, and the rooms would no longer add up to the count.
     let merged = (rows.len() > FEW_ROWS).then(|| across_groups(rows));
     let rows = merged.as_deref().unwrap_or(rows);
     let (shown, rest) = rows.split_at(rows.len().min(FEW_ROWS));
     for rows in shown.chunk_by(|a, b| a.group == b.group) {
-        table.title(match merged {
+        table.push(vec![match merged {
             Some(_) => "All groups together; --json has each".to_owned(),
             None => group_title(report, rows[0].group.as_deref()),
-        });
+        }]);
         for row in rows {
             let Alike { registered, free, .. } = row;
             let kind = row.instance_type.as_deref().unwrap_or("mixed");
@@ -182,10 +180,10 @@ fn instances(page: &mut Page, report: &Report, rows: &[Alike]) {
             cells.extend(with_slots.then(|| row.slots.to_string()));
             cells.push(row.room.to_string());
             cells.extend(if row.ruled_out { Some("ruled out".to_owned()) } else { row.detail.clone() });
-            table.row(cells);
+            table.push(cells);
         }
     }
-    page.table(table);
+    page.table(&columns, table);
     page.more(rest.iter().map(|row| row.ec2_ids.len()).sum(), "instance");
     // A constraint is too long for a cell.
     let causes = shown.iter().filter(|row| row.ruled_out).filter_map(|row| row.detail.as_deref());
