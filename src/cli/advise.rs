@@ -6,7 +6,7 @@ use clap::value_parser;
 use super::account::{Account, TIME_LIMIT};
 use super::exit::Exit;
 use super::output::{FAINT, Output, Page, STRONG};
-use super::progress::Progress;
+use super::progress;
 use super::table::Column::{Number, Text};
 use crate::ops::advise::advise;
 use crate::replay::advise::{Advice, Change, MARGIN_PERCENT, MOST_DAYS, Room, Spells, Use};
@@ -38,7 +38,7 @@ pub struct Args {
 pub async fn run(args: Args, output: Output) -> Result<Exit, String> {
     let engine = args.account.engine().await?;
     let advice = {
-        let _progress = Progress::spinner("Reading the cluster and its history");
+        let _progress = progress::spinner("Reading the cluster and its history");
         advise(&engine, engine.sessions(TIME_LIMIT).reading, &args.cluster, args.days).await?
     };
     output.show(&advice, |page| {

@@ -3,7 +3,7 @@
 use super::account::{Account, TIME_LIMIT};
 use super::exit::Exit;
 use super::output::{BAD, GOOD, Output, Page};
-use super::progress::Progress;
+use super::progress;
 use crate::ops::check::CheckAnswer;
 use crate::plan::check::Checked;
 use crate::text::plural;
@@ -27,7 +27,7 @@ pub struct Args {
 
 pub async fn run(args: Args, output: Output) -> Result<Exit, String> {
     let engine = args.account.engine().await?;
-    let (session, progress) = (engine.sessions(TIME_LIMIT).reading, Progress::spinner("Checking"));
+    let (session, progress) = (engine.sessions(TIME_LIMIT).reading, progress::spinner("Checking"));
     let answer = match &args.cluster {
         Some(name) => {
             let checked = engine.check_one(session, engine.read_named(session, name, None).await?).await?;

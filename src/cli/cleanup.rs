@@ -3,7 +3,7 @@
 use super::account::{Account, TIME_LIMIT};
 use super::exit::Exit;
 use super::output::{Output, Page, STRONG, WARNING};
-use super::progress::Progress;
+use super::progress;
 use crate::ops::cleanup::Cleaned;
 use crate::plan::replicas::STATE_TAG;
 use crate::text::{plural, some_of};
@@ -31,7 +31,7 @@ pub struct Args {
 
 pub async fn run(args: Args, output: Output) -> Result<Exit, String> {
     let engine = args.account.engine().await?;
-    let progress = Progress::spinner(&format!("Looking at {}", args.cluster));
+    let progress = progress::spinner(&format!("Looking at {}", args.cluster));
     let cleaned = engine.cleanup(&args.cluster, args.dry_run, TIME_LIMIT).await?;
     drop(progress);
     output.show(&cleaned, |page| describe(page, &cleaned))?;

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until};
 use super::account::{Account, TIME_LIMIT};
 use super::exit::Exit;
 use super::output::{BAD, GOOD, Output, Page, WARNING};
-use super::progress::Progress;
+use super::progress;
 use crate::cluster::settings::TaskName;
 use crate::ops::Engine;
 use crate::ops::reserve::{DEFAULT_MINUTES, Request, Reserved};
@@ -77,7 +77,7 @@ pub async fn run(args: Args, output: Output) -> Result<Exit, String> {
 
 /// Asks again until there is room, there can be none, or `patience` is over. The answer has the actions of every call.
 async fn reserve(engine: &Engine, request: &Request, patience: Duration) -> Result<Reserved, String> {
-    let progress = Progress::bar(&format!("Reading {}", request.cluster), request.count.unwrap_or(0).into());
+    let progress = progress::bar(&format!("Reading {}", request.cluster), request.count.unwrap_or(0).into());
     let (deadline, mut pause, mut actions) = (Instant::now() + patience, FIRST_PAUSE, Vec::new());
     loop {
         let mut answer = engine.reserve(request, TIME_LIMIT).await?;
@@ -85,8 +85,9 @@ async fn reserve(engine: &Engine, request: &Request, patience: Duration) -> Resu
         if answer.ready || answer.blocked.is_some() || Instant::now() >= deadline {
             return Ok(Reserved { actions, ..answer });
         }
-        progress.reach(u64::from(answer.running) + answer.fits, answer.count.into());
-        progress.say(&format!("Waiting for {}", plural(answer.coming, "instance")));
+        progress.set_length(answer.count.into());
+        progress.set_position(u64::from(answer.running) + answer.fits);
+        progress.set_message(format!("Waiting for {}", plural(answer.coming, "instance")));
         sleep_until(deadline.min(Instant::now() + pause)).await;
         pause = LONGEST_PAUSE.min(2 * pause);
     }

@@ -6,7 +6,7 @@ use clap::value_parser;
 
 use super::exit::Exit;
 use super::output::{FAINT, Output, Page, STRONG};
-use super::progress::Progress;
+use super::progress;
 use super::table::Column::{Number, Text};
 use crate::cluster::model::Resources;
 use crate::cluster::settings::size::Size;
@@ -119,13 +119,13 @@ pub fn run(mut args: Args, output: Output) -> Result<Exit, String> {
     };
     let name = input::name(&args.trace);
     let trace = {
-        let _progress = Progress::spinner(&format!("Reading {name}"));
+        let _progress = progress::spinner(&format!("Reading {name}"));
         let text = input::open(&args.trace, trace::MOST_MIB).map_err(|error| error.to_string());
         text.and_then(|text| trace::read(text, args.cluster.as_deref())).map_err(|cause| format!("{name}: {cause}"))?
     };
     let report = {
-        let progress = Progress::bar("Replaying", 100 * args.headroom.len() as u64);
-        simulate::run(trace, setup, &args.headroom, &args.targets, &|| progress.advance(1))?
+        let progress = progress::bar("Replaying", 100 * args.headroom.len() as u64);
+        simulate::run(trace, setup, &args.headroom, &args.targets, &|| progress.inc(1))?
     };
     // A long run's figures are not lost to a chart that cannot be written.
     output.show(&report, |page| describe(page, &report))?;

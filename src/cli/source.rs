@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use futures::{StreamExt, stream};
 
 use super::account::{Account, TIME_LIMIT};
-use super::progress::Progress;
+use super::progress;
 use crate::cloud::aws::Session;
 use crate::cluster::settings::TaskName;
 use crate::cluster::snapshot::Snapshot;
@@ -85,17 +85,17 @@ pub async fn live(account: &Account, name: Option<&str>, purpose: Purpose<'_>) -
 }
 
 async fn named(engine: &Engine, session: Session<'_>, name: &str, purpose: Purpose<'_>) -> Result<Observed, String> {
-    let _progress = Progress::spinner(&format!("Reading {name}"));
+    let _progress = progress::spinner(&format!("Reading {name}"));
     let asked = if let Purpose::Fit(task) = purpose { Some(task) } else { None };
     complete(engine, session, engine.read_named(session, name, asked).await?, purpose).await
 }
 
 async fn tagged(engine: &Engine, session: Session<'_>, purpose: Purpose<'_>) -> Snapshot {
     let selection = {
-        let _progress = Progress::spinner("Finding the tagged groups");
+        let _progress = progress::spinner("Finding the tagged groups");
         engine.select_clusters(session, None).await
     };
-    let progress = Progress::bar("Reading clusters", selection.clusters.len() as u64);
+    let progress = progress::bar("Reading clusters", selection.clusters.len() as u64);
     let read = async |mut cluster: Cluster| {
         engine.read(session, &mut cluster, None).await.map_err(|error| cluster_failure(&cluster, &error))?;
         complete(engine, session, cluster, purpose).await
@@ -103,7 +103,7 @@ async fn tagged(engine: &Engine, session: Session<'_>, purpose: Purpose<'_>) -> 
     let mut snapshot = Snapshot { clusters: Vec::new(), failures: selection.failures };
     let mut reads = stream::iter(selection.clusters).map(read).buffer_unordered(CLUSTERS_AT_ONCE);
     while let Some(read) = reads.next().await {
-        progress.advance(1);
+        progress.inc(1);
         match read {
             Ok(cluster) => snapshot.clusters.push(cluster),
             Err(failure) => snapshot.failures.push(failure),

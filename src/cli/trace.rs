@@ -5,7 +5,7 @@ use clap::value_parser;
 use super::Exit;
 use super::account::{Account, TIME_LIMIT};
 use super::output::{self, Output};
-use super::progress::Progress;
+use super::progress;
 use crate::replay::estimate::MOST_DAYS;
 
 const EXAMPLES: &str = "\
@@ -31,7 +31,7 @@ pub struct Args {
 pub async fn run(args: Args, output: Output) -> Result<Exit, String> {
     let engine = args.account.engine().await?;
     let past = {
-        let _progress = Progress::spinner("Reading the cluster and its history");
+        let _progress = progress::spinner("Reading the cluster and its history");
         engine.past_tasks(engine.sessions(TIME_LIMIT).reading, &args.cluster, args.days).await?
     };
     if past.services.is_empty() {

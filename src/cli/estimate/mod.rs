@@ -12,12 +12,13 @@ use clap::value_parser;
 use super::Exit;
 use super::account::{Account, TIME_LIMIT};
 use super::output::Output;
-use super::progress::Progress;
+use super::progress;
 use super::simulate::{price, svg_path};
 use crate::input;
 use crate::ops::PriceLists;
 use crate::replay::estimate::saved::{self, Saved};
 use crate::replay::estimate::{self, AccountEstimate, Estimate, LEVERS, MOST_BILLED_DAYS, MOST_DAYS, Pricing};
+use crate::text::printable;
 
 const MOST_MIB: u64 = 256;
 
@@ -73,9 +74,9 @@ pub async fn run(args: Args, output: Output) -> Result<Exit, String> {
     let pasts = saved.pasts();
     let failures: Vec<String> = unread.iter().flat_map(|one| one.obstacles.clone()).collect();
     let account = {
-        let progress = Progress::bar("Replaying each lever", (LEVERS.len() * pasts.len()) as u64);
+        let progress = progress::bar("Replaying each lever", (LEVERS.len() * pasts.len()) as u64);
         let pricing = Pricing { price: args.price, discount_percent: args.discount.unwrap_or(0.0) };
-        let estimates = estimate::in_parallel(pasts, |past| estimate::estimate(past, pricing, &|| progress.advance(1)));
+        let estimates = estimate::in_parallel(pasts, |past| estimate::estimate(past, pricing, &|| progress.inc(1)));
         AccountEstimate::new(estimates.into_iter().chain(unread).collect())
     };
     // A long run's figures are not lost to a file that cannot be written.
@@ -109,19 +110,19 @@ async fn read_account(args: &Args, unread: &mut Vec<Estimate>) -> Result<Saved, 
     let (engine, mut lists) = (args.account.engine().await?, PriceLists::default());
     let session = || engine.sessions(TIME_LIMIT).reading;
     if let Some(name) = &args.cluster {
-        let _progress = Progress::spinner("Reading the cluster, its history and its prices");
+        let _progress = progress::spinner("Reading the cluster, its history and its prices");
         return Ok(Saved::One(engine.past(session(), name, args.days, &mut lists).await?.into()));
     }
     let names =
         session().cluster_names().await.map_err(|error| format!("the clusters could not be listed: {error}"))?;
-    let (progress, mut pasts) = (Progress::bar("Reading", names.len() as u64), Vec::new());
+    let (progress, mut pasts) = (progress::bar("Reading", names.len() as u64), Vec::new());
     for name in &names {
-        progress.say(&format!("Reading {name}"));
+        progress.set_message(format!("Reading {}", printable(name)));
         match engine.past(session(), name, args.days, &mut lists).await {
             Ok(past) => pasts.extend((past.fleet.is_some() || !past.obstacles.is_empty()).then_some(past)),
             Err(failure) => unread.push(Estimate::refused(name, failure)),
         }
-        progress.advance(1);
+        progress.inc(1);
     }
     Ok(Saved::Account(pasts))
 }
