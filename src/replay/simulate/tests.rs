@@ -202,6 +202,23 @@ fn the_planner_remembers_its_instance_at_zero_and_obeys_the_other_tags() {
 }
 
 #[test]
+fn a_mixed_group_launches_spot_above_its_on_demand_base_and_keeps_the_base() {
+    let tasks = as_services(tasks(&[(1, 0, 5 * HOUR, WEB), (23, HOUR, HOUR, WEB)]));
+    let setup = Setup { consolidate: true, ..setup(Placement::Spread) };
+    let mut scene = Scene::of_trace(&tasks, &setup, Timestamp::UNIX_EPOCH);
+    let pool = &mut scene.pools[0];
+    pool.kinds.push(pool.kinds[0].clone());
+    (pool.spot, pool.group.on_demand) = (vec![1], Some(crate::cluster::model::OnDemand { base: 1, percent: 0 }));
+    pool.hosts = [0, 1].map(|kind| super::scene::FirstHost { kind, ..Default::default() }).into();
+    pool.group.tags.extend(setup.tags(Headroom::Slots(0)));
+    let mut fleets = Vec::new();
+    let count = |world: &World, kind| world.hosts().values().filter(|host| host.model.kind == kind).count();
+    play(&scene, |world| fleets.push([0, 1].map(|kind| count(world, kind)))).unwrap();
+    assert!(fleets.iter().all(|[on_demand, _]| *on_demand == 1), "{fleets:?}");
+    assert_eq!((fleets.iter().max(), fleets.last()), (Some(&[1, 5]), Some(&[1, 0])));
+}
+
+#[test]
 fn with_several_zones_the_planner_keeps_an_idle_instance_outside_the_fullest() {
     // Of three instances over two zones, the second is alone in its zone.
     let tasks = tasks(&[(1, 0, HOUR, HOST), (1, 0, 60, HOST), (1, 0, HOUR, HOST)]);
