@@ -8,7 +8,7 @@ use super::timers;
 use crate::cluster::model::{Group, MOST_INSTANCES};
 use crate::cluster::state::{BackOff, Stored};
 use crate::cluster::state::{Drain, Launches, at_most, whole_seconds};
-use crate::room::workload::{GroupId, Host, HostStatus, Workload};
+use crate::room::workload::{GroupId, Host, HostStatus, ShapeId, Workload};
 
 /// A healthy agent drops its connection for a moment several times an hour.
 const BRIEF_DISCONNECT: SignedDuration = SignedDuration::from_mins(5);
@@ -53,7 +53,7 @@ impl Supply {
         let registrations = || joined.iter().map(|host| whole_seconds(host.instance.registered_at));
         let newest = registrations().max();
         let has_tag_space = group.tags.contains_key(Launches::TAG) || group.free_tags() > 0;
-        let launches = if keeps_state && has_tag_space && !state.unreadable.iter().any(|key| key == Launches::TAG) {
+        let mut launches = if keeps_state && has_tag_space && !state.unreadable.iter().any(|key| key == Launches::TAG) {
             let joins = registrations().filter(|&at| Some(at) > state.launches.seen).count() as u32;
             having_seen(reconciled(state.launches.clone(), outstanding, joins, boot, whole_seconds(now)), newest)
         } else {
@@ -62,6 +62,10 @@ impl Supply {
             Launches { late: if is_still { booting.len() as u32 } else { 0 }, ..Launches::default() }
         };
         let coming = outstanding - launches.late;
+        let is_for_it = |&(shape, _): &(ShapeId, u32)| workload.new_instance_may_run(workload.new_instance(id), shape);
+        if coming > 0 && tagged.settings.consolidation.is_on && workload.waiting.iter().any(is_for_it) {
+            launches.behind = launches.grew;
+        }
         let trouble = match (failing, launches.retry) {
             (Some(hold), _) => Some(Trouble { hold, allowed: 0 }),
             (None, Some(retry)) => Some(Trouble {

@@ -112,6 +112,8 @@ pub struct Launches {
     pub seen: Option<Timestamp>,
     /// How many times launches were late since one last joined.
     pub strikes: u32,
+    /// When it last grew while tasks waited for it. Noted only where it consolidates.
+    pub behind: Option<Timestamp>,
     /// Nothing is bought before this.
     pub retry: Option<Timestamp>,
 }
@@ -132,6 +134,7 @@ impl Stored for Launches {
     fn encode(&self) -> String {
         let writer = Writer::new().time("grew", self.grew).time("seen", self.seen).time("retry", self.retry);
         let coming = self.coming.iter().map(|(at, count)| format!("{}/{count}", at.as_second()));
+        let writer = writer.time("behind", self.behind);
         writer.put("late", self.late).put("strikes", self.strikes).put_all("coming", coming).finish()
     }
 
@@ -142,12 +145,17 @@ impl Stored for Launches {
             late: record.required("late")?,
             seen: record.optional_time("seen")?,
             strikes: record.required("strikes")?,
+            behind: record.optional_time("behind")?,
             retry: record.optional_time("retry")?,
         })
     }
 
     fn past_times(&mut self) -> impl Iterator<Item = &mut Timestamp> {
-        self.grew.iter_mut().chain(&mut self.seen).chain(self.coming.iter_mut().map(|(at, _)| at))
+        self.grew
+            .iter_mut()
+            .chain(&mut self.seen)
+            .chain(&mut self.behind)
+            .chain(self.coming.iter_mut().map(|(at, _)| at))
     }
 }
 

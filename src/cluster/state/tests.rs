@@ -26,6 +26,7 @@ fn version_1_opens_whole_and_is_what_we_write() {
         late: 1,
         seen: Some(at(0)),
         strikes: 2,
+        behind: None,
         retry: Some(at(1500)),
     };
     let flaps = FlapRecord { lowest: None, shrank: Some(at(100)), flapped: Some(at(-10_000)) };
@@ -114,7 +115,8 @@ fn a_newer_or_damaged_value_is_reported_and_not_guessed_at() {
 #[test]
 fn the_fullest_record_of_launches_fits_in_a_tag() {
     let (time, coming) = (Some(at(0)), vec![(at(0), 99_999); Launches::MOST_ORDERS]);
-    let launches = Launches { grew: time, coming, late: 99_999, seen: time, strikes: 99_999, retry: time };
+    let launches =
+        Launches { grew: time, coming, late: 99_999, seen: time, behind: time, strikes: 99_999, retry: time };
     assert!(launches.encode().len() <= LONGEST_TAG_VALUE);
 }
 

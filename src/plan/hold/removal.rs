@@ -39,6 +39,8 @@ pub enum RemovalHold {
     NotIdleLongEnough,
     #[error("the group has grown lately")]
     GrewLately,
+    #[error("tasks had to wait lately, so spare room stays for six times aot_consolidate_minutes")]
+    TasksWaited,
     #[error("needed for tasks that wait, are reserved or are about to move")]
     Needed,
     #[error("needed for the headroom of {task}; a lower aot_headroom would free it")]

@@ -14,6 +14,9 @@ use crate::plan::input::GroupInput;
 use crate::plan::preview::Preview;
 use crate::room::workload::GroupId;
 
+/// In times `aot_consolidate_minutes`: two hours by default.
+const WAITS_AFTER_A_SHORTAGE: i32 = 6;
+
 /// `lately_idle` are empty, but have not been so for long enough to go as idle.
 pub fn remove<'r>(remover: &mut Remover<'r>, lately_idle: Vec<Candidate<'r>>) {
     let input = remover.input;
@@ -103,8 +106,15 @@ fn not_yet(remover: &Remover, candidate: &Candidate) -> Option<RemovalHold> {
                     RemovalHold::TasksTooYoung,
                 ),
                 (group.permissions.times_idleness && has_grown, RemovalHold::GrewLately),
+                (group.permissions.times_idleness && was_caught_short(group, now), RemovalHold::TasksWaited),
             ])
         })
+}
+
+/// Tasks have lately waited in spite of a headroom. Deployments and rises come in runs, so the next would wait too.
+fn was_caught_short(group: &GroupInput, now: Timestamp) -> bool {
+    let pause = WAITS_AFTER_A_SHORTAGE * group.settings.consolidation.wait;
+    group.settings.headroom.slots() != Some(0) && group.supply.launches.behind.is_some_and(|at| now < at + pause)
 }
 
 /// Brings each group's record of spare room up to date, and says how many more instances it has been able to spare

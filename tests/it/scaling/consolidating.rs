@@ -67,6 +67,33 @@ fn ten_hosts_with_a_small_task_each_become_one() {
 }
 
 #[test]
+fn once_tasks_have_waited_in_spite_of_a_headroom_none_is_moved_for_two_hours() {
+    let after_a_burst_of = |tasks: u32, headroom: &str| {
+        let mut account = Account::new();
+        let group = Group { host: Host::new(4096, 15_500), ..auto() };
+        let hosts: [Id; 3] = account.hosts(group.tag("aot_consolidate", "yes").tag("aot_headroom", headroom));
+        account.serve(Service::new(task("api", 1024, 2048)), &hosts);
+        let mut rig = Rig::new(account);
+        rig.account().service("api").desired = tasks;
+        rig.run(8, 1);
+        assert_eq!((rig.running("api"), rig.desired("main")), (tasks as usize, 4));
+        rig.account().service("api").desired = 3;
+        rig.run(20, 4);
+        (rig, hosts)
+    };
+    let (mut rig, hosts) = after_a_burst_of(14, "1");
+    rig.after(25).assert_keeps(hosts[0], "tasks_waited");
+    assert_eq!((rig.desired("main"), rig.moved), (3, 0), "the idle instance goes all the same");
+    rig.run(15, 4);
+    assert_eq!(rig.desired("main"), 1);
+
+    // Twelve tasks fit, so that group grew only for its headroom.
+    for (tasks, headroom) in [(12, "1"), (14, "0")] {
+        assert_eq!(after_a_burst_of(tasks, headroom).0.desired("main"), 1, "{tasks} tasks at headroom {headroom}");
+    }
+}
+
+#[test]
 fn a_drained_instance_goes_once_its_tasks_run_elsewhere_and_raises_no_alarm_meanwhile() {
     let (mut rig, host) = draining();
     let outcome = rig.after(1);
