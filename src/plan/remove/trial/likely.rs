@@ -202,16 +202,19 @@ impl<'l> LikelyPlacement<'l> {
                 (service.binpack, service.spreads_over_zones.then(|| &self.spreads[place]))
             }
         };
-        let mut best = None;
+        let (needs, mut best) = (&self.services.workload.shapes[shape], None);
         for (at, (slot, host)) in self.hosts.iter().zip(self.projection.hosts()).enumerate() {
             let within_zone = match binpack {
                 Some(Binpack::Cpu) => host.space.free.cpu,
                 Some(Binpack::Memory) => host.space.free.memory,
-                None => u32::MAX - host.space.free.memory,
+                // Spreading takes no notice of free room. So an empty instance, which come last, or else the oldest.
+                None => u32::MAX - at as u32,
             };
             let rank = (spread.map_or(0, |spread| spread.in_zone(slot.zone)), within_zone);
             // Whether it takes the task is the dear question, so that comes last.
-            if best.is_none_or(|(_, best)| rank < best)
+            if host.space.free.cpu >= needs.cpu
+                && host.space.free.memory >= needs.memory
+                && best.is_none_or(|(_, best)| rank < best)
                 && !slot.is_gone
                 && Some(at) != landing.from
                 && !matches!(onto, Onto::Only(wanted) if !host.usable().is_none_or(wanted))
