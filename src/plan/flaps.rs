@@ -7,7 +7,7 @@ use crate::cluster::state::{BackOff, FlapRecord, whole_seconds};
 /// A scale-out this soon after a scale-in shows that the scale-in was a mistake.
 const SOON: SignedDuration = SignedDuration::from_mins(30);
 /// How long a flap is held against the group. The spare slot can be a whole instance, so this bounds what one costs.
-const REMEMBERED: SignedDuration = SignedDuration::from_hours(2);
+pub const REMEMBERED: SignedDuration = SignedDuration::from_hours(2);
 /// A second slot saves few launches for its hours.
 const SPARE_SLOTS: u32 = 1;
 

@@ -37,6 +37,7 @@ mod writes;
 
 pub use action::{Action, ActionRecord, moving};
 pub use demand::Demand;
+pub use flaps::REMEMBERED as FLAP_REMEMBERED;
 pub use hold::{Barred, GrowthHold, Hold, RemovalHold};
 pub use movable::tasks_to_prove;
 pub use output::{Basis, GroupPlan, Growth, Plan, StateWrites, Tags};
@@ -46,9 +47,10 @@ pub use removal::{Removal, Verdict};
 
 use crate::cluster::model::{Group, LaunchType, Service};
 use crate::cluster::settings::Mode;
+use crate::cluster::settings::headroom::Headroom;
 use crate::cluster::{Cluster, ScalerReads};
 use crate::room::workload::Workload;
-use grow::GroupGrowth;
+use grow::{GroupGrowth, GrowthDecision};
 use input::{GroupInput, Input};
 use remove::GroupRemovals;
 use target::Target;
@@ -95,6 +97,7 @@ fn decide(workload: &Workload, reads: &ScalerReads, allow_scaling: bool, is_prev
 
     let is_stuck = |group: &GroupInput| group.supply.is_stuck(growth.groups[group.id].add);
     let blocked = growth.blocked || removals.blocked || !workload.bad.is_empty() || input.groups.iter().any(is_stuck);
+    let slack = slack(&input, &target, &growth);
     let decisions = input.groups.iter().zip(growth.groups).zip(removals.groups);
     let mut holds: hold::Holds = [&removals.holds, &growth.holds].into_iter().collect();
     holds.extend(unseen);
@@ -111,8 +114,19 @@ fn decide(workload: &Workload, reads: &ScalerReads, allow_scaling: bool, is_prev
         load: target.load.as_ref().filter(|_| workload.settings.learns()).map(|load| load.sample),
         sample: target.sample,
         forecast: target.forecast,
+        slack,
         basis: basis(&input),
     }
+}
+
+/// It is known where the room to keep does not follow the tasks, and each of them takes at most a slot.
+fn slack(input: &Input, target: &Target, growth: &GrowthDecision) -> Option<u64> {
+    let is_percent = |group: &GroupInput| matches!(group.settings.headroom, Headroom::Percent(_));
+    let is_fixed = target.rollouts.standing.is_empty() && !input.groups.iter().any(is_percent);
+    let is_known =
+        is_fixed && growth.demands.is_empty() && target.calculator.shapes.len() == input.workload.shapes.len();
+    let may_grow = input.groups.iter().any(|group| group.permissions.may_grow);
+    if may_grow { growth.slack } else { Some(u64::MAX) }.filter(|_| is_known)
 }
 
 /// Once such a cluster's last task has ended, nothing shows that another is wanted. Only managed scaling queues one.

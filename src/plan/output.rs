@@ -46,6 +46,9 @@ pub struct Plan {
     /// What was asked of that history, and its answer.
     #[serde(skip)]
     pub forecast: Option<(Question, Forecast)>,
+    /// How many more tasks like those that run could start before a group would grow, where that is known.
+    #[serde(skip)]
+    pub slack: Option<u64>,
     #[serde(skip)]
     pub basis: Basis,
 }

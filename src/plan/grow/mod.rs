@@ -47,6 +47,8 @@ pub struct GrowthDecision<'a> {
     pub taken_back: Vec<HostId>,
     /// All the tasks that were given a place.
     pub demands: Vec<(ShapeId, u32)>,
+    /// The least room that a shape has beyond its headroom, unless one has too little.
+    pub slack: Option<u64>,
     /// The cluster with all that is coming or bought, and the waiting and reserved tasks in their places.
     pub projection: Projection<'a>,
 }
@@ -99,6 +101,7 @@ impl<'g, 'a> Grower<'g, 'a> {
             unmet: Vec::new(),
             taken_back: Vec::new(),
             demands: Vec::new(),
+            slack: None,
             projection: Projection::soon(workload),
         };
         let can_come_back = |host: &Host| {
@@ -292,6 +295,8 @@ impl<'g, 'a> Grower<'g, 'a> {
         } else {
             rooms.clone()
         };
+        self.decision.slack =
+            obtainable.iter().zip(&headroom).map(|(room, kept)| room.checked_sub(*kept)).min().flatten();
         let mut below_headroom: Vec<usize> = (0..rooms.len()).filter(|&at| obtainable[at] < headroom[at]).collect();
         // What is bought for a shape that few groups can run often serves the others too.
         below_headroom.sort_by_cached_key(|&at| self.groups_for(calculator.shapes[at]));

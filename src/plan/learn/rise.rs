@@ -36,12 +36,11 @@ impl<'a> Rises<'a> {
             return None;
         }
         let present = (from < now && now < until).then_some(self.question.demand);
-        let mut peak = present.map(|one| (one.cpu, one.memory));
-        for one in (from + 1..until.min(now)).filter_map(|minute| self.history.at(minute)) {
-            let (cpu, memory) = peak.unwrap_or_default();
-            peak = Some((cpu.max(one.cpu), memory.max(one.memory)));
-        }
-        let (cpu, memory) = peak?;
+        let (mut is_known, Sample { mut cpu, mut memory, .. }) = (present.is_some(), present.unwrap_or_default());
+        self.history.between(from + 1, until.min(now)).for_each(|one| {
+            (is_known, cpu, memory) = (true, cpu.max(one.cpu), memory.max(one.memory));
+        });
+        is_known.then_some(())?;
         let base = (0..SAMPLE_MINUTES).find_map(|age| self.at(from - age))?;
         Some(self.slots_of(cpu.saturating_sub(base.cpu) as f32, memory.saturating_sub(base.memory) as f32))
     }

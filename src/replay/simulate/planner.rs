@@ -7,12 +7,13 @@ use jiff::Timestamp;
 
 use super::mirror::Mirror;
 use super::scene::Scene;
-use super::world::{HostId, PASS_SECONDS, Policy, World};
+use super::world::{Change, HostId, PASS_SECONDS, Policy, World};
 use crate::cluster::model::{Sample, Status, minute_of};
-use crate::cluster::state::{Drain, HostTimer, Launches, Stored};
+use crate::cluster::state::{Drain, FlapRecord, HostTimer, Launches, Purchases, Remembered, SpareRecord, Stored};
 use crate::plan::confirm::{self, Drained, Step};
 use crate::plan::learn::{self, Forecast, Question};
 use crate::plan::{self, Basis, GroupPlan, GrowthHold, Hold, Removal, RemovalHold, StateWrites};
+use crate::room::placement::Shape;
 use crate::room::workload::Workload;
 
 /// The function surveys in every pass which busy instances could go, and that is most of its work. A replay does so
@@ -23,10 +24,14 @@ pub struct Planner<'a> {
     mirror: Mirror<'a>,
     /// The last plan did nothing, so the next will be the same until something changes or one of the alarms rings.
     at_rest: bool,
-    /// When an instance will have idled for long enough, or a group's growth will no longer be recent.
+    /// When an instance will have idled for long enough, or a group's growth or flap will no longer be recent.
     alarms: BTreeSet<Timestamp>,
     /// What that plan learned from the history, which can change by itself.
     forecast: Option<(Question, Forecast)>,
+    /// What is left of its slack.
+    slack: Option<u64>,
+    /// For each shape, whether a task had it then. `None` where any task that starts or stops calls for a plan.
+    shapes: Option<Vec<bool>>,
     /// Nothing has happened since a survey that was at rest.
     is_surveyed: bool,
     next_survey: u32,
@@ -52,6 +57,8 @@ impl<'a> Planner<'a> {
             at_rest: false,
             alarms: BTreeSet::new(),
             forecast: None,
+            slack: None,
+            shapes: None,
             is_surveyed: false,
             next_survey: 0,
             may_rest,
@@ -60,17 +67,36 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// What a pass would add to the history, if its forecast is still the one that the last plan had.
-    fn unchanged_forecast(&self, (asked, old): (Question, Forecast)) -> Option<Sample> {
-        let (now, demand) = (minute_of(self.mirror.cluster.taken_at), Sample { starts: 0, ..asked.demand });
-        let new = learn::forecast(self.mirror.reads.history.as_deref()?, &Question { now, demand, ..asked });
-        ((new.room, new.keep) == (old.room, old.keep)).then_some(Sample { learned: new.room, ..demand })
-    }
-
-    /// What was learned fades by the day, so midnight is one too.
-    fn has_alarm_rung(&mut self) -> bool {
-        let now = self.mirror.cluster.taken_at;
-        self.alarms.extract_if(..=now, |_| true).count() > 0 || minute_of(now) % 1440 == 0
+    /// Does for a pass that could not act, and says whether this is one. Our number is a promise, so a task that starts
+    /// takes at most one slot of the slack.
+    fn rest(&mut self, world: &World, changes: &[(u32, Change)], moves: bool, has_empty: bool) -> bool {
+        let starts = changes.iter().filter(|(_, change)| matches!(change, Change::Started(..))).count() as u32;
+        let is_routine = |(_, change): &(u32, Change)| matches!(change, Change::Started(..) | Change::Stopped(..));
+        let is_as_before = |shapes: &Vec<bool>| world.wanted().map(|(_, count)| count > 0).eq(shapes.iter().copied());
+        self.slack = self.slack.and_then(|slack| slack.checked_sub(starts.into()));
+        let may_pass =
+            || !has_empty && changes.iter().all(is_routine) && self.shapes.as_ref().is_some_and(is_as_before);
+        if !changes.is_empty() && (self.slack.is_none() || !may_pass()) {
+            return false;
+        }
+        let (Some((asked, old)), Some(history)) = (&mut self.forecast, &self.mirror.reads.history) else { return true };
+        (asked.now, asked.demand.starts) = (minute_of(self.mirror.cluster.taken_at), starts);
+        if !changes.is_empty() {
+            let sum = |of: fn(&Shape) -> u32| {
+                world.wanted().fold(0u32, |sum, (shape, count)| sum.saturating_add(of(shape).saturating_mul(count)))
+            };
+            (asked.demand.cpu, asked.demand.memory) = (sum(|shape| shape.cpu), sum(|shape| shape.memory));
+        }
+        let new = learn::forecast(history, asked);
+        let is_same = (new.room, new.keep) == (old.room, old.keep);
+        self.is_surveyed &= is_same;
+        // Beside other groups, a slot of the forecast may be several of theirs.
+        let slack = self.slack.filter(|_| self.mirror.cluster.groups.len() == 1).unwrap_or(0);
+        let may_remove = moves || has_empty && (new.room < old.room || new.keep < old.keep);
+        let rests = is_same || !may_remove && u64::from(new.room.saturating_sub(old.room)) <= slack;
+        let sample = Sample { learned: new.room, ..asked.demand };
+        self.record(rests.then_some(sample));
+        rests
     }
 
     fn record(&mut self, sample: Option<Sample>) {
@@ -94,6 +120,9 @@ impl<'a> Planner<'a> {
         // A launch is written down with its time, whoever ordered it.
         if tags.keys().chain(tags_once_grown.keys()).any(|key| key == Launches::TAG) {
             self.alarms.insert(now + idle);
+        }
+        if tags_once_grown.contains_key(FlapRecord::TAG) || tags_for_removal.contains_key(FlapRecord::TAG) {
+            self.alarms.insert(now + plan::FLAP_REMEMBERED);
         }
         let stored = &mut self.mirror.cluster.groups[pool].tags;
         stored.extend(tags.clone());
@@ -168,11 +197,11 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// Says whether anything had happened.
-    fn catch_up(&mut self, world: &mut World) -> bool {
+    /// Gives what had happened.
+    fn catch_up(&mut self, world: &mut World) -> Vec<(u32, Change)> {
         let changes = world.take_changes();
         self.mirror.follow(world, &changes);
-        !changes.is_empty()
+        changes
     }
 
     fn mark(&mut self, host: HostId, mark: Drain) {
@@ -189,34 +218,40 @@ impl<'a> Planner<'a> {
 
 impl Policy for Planner<'_> {
     fn pass(&mut self, world: &mut World) -> Result<(), String> {
-        let (has_changed, now) = (self.catch_up(world), world.now());
-        self.is_surveyed &= !has_changed;
+        let (changes, now) = (self.catch_up(world), world.now());
+        let has_rung = self.alarms.extract_if(..=self.mirror.cluster.taken_at, |_| true).count() > 0;
+        self.is_surveyed &= changes.is_empty() && !has_rung;
         let surveys = !self.surveys_seldom || now % SURVEY_SECONDS == 0 || now == self.next_survey;
-        let is_due =
-            self.has_alarm_rung() || !self.at_rest || has_changed || surveys && self.consolidates && !self.is_surveyed;
-        if self.may_rest && !is_due {
-            let sample = self.forecast.map(|forecast| self.unchanged_forecast(forecast));
-            if sample != Some(None) {
-                self.record(sample.flatten());
-                return Ok(());
-            }
+        let moves = surveys && self.consolidates;
+        let has_empty = world.hosts().values().any(|host| host.joined && host.tasks.is_empty());
+        // What was learned fades by the day.
+        let is_midnight = minute_of(self.mirror.cluster.taken_at) % 1440 == 0;
+        let is_due = !self.at_rest || is_midnight || has_rung && has_empty || moves && !self.is_surveyed;
+        if self.may_rest && !is_due && self.rest(world, &changes, moves, has_empty) {
+            return Ok(());
         }
         self.mirror.read_use(now);
         self.mirror.reads.for_growth_only = !surveys;
         let plan = plan::plan(&Workload::new(&self.mirror.cluster, None), &self.mirror.reads, true);
         self.record(plan.sample);
+        // What arrives is learned by the next survey.
+        let shapes = || world.wanted().map(|(_, count)| count > 0).collect();
+        (self.slack, self.shapes) = (plan.slack, (self.surveys_seldom && !has_empty).then(shapes));
         let holds = || plan.groups.iter().flat_map(|group| group.holds.iter()).map(|entry| &entry.hold);
-        let is_still = !plan.groups.iter().any(acts);
-        self.at_rest = is_still && holds().all(|hold| is_timeless(hold) || ends_unwatched(hold));
+        self.at_rest = !plan.groups.iter().any(acts) && holds().all(|hold| is_timeless(hold) || ends_unwatched(hold));
+        let is_still = self.at_rest && plan.groups.iter().all(|group| group.writes == StateWrites::default());
         (self.forecast, self.is_surveyed) = (plan.forecast, surveys && is_still && holds().all(is_timeless));
         plan.groups.iter().enumerate().try_for_each(|(pool, group)| self.apply(world, &plan.basis, pool, group))
     }
 }
 
+/// The other writes only store what the plan has gone by already.
 fn acts(plan: &GroupPlan) -> bool {
-    let StateWrites { tags, tags_for_removal, timers, .. } = &plan.writes;
-    let writes = !tags.is_empty() || !tags_for_removal.is_empty() || !timers.is_empty();
-    writes || plan.grow.is_some() && plan.may_grow || !plan.remove.is_empty() || !plan.marked.is_empty()
+    let is_noted = |key: &String| {
+        [Launches::TAG, Purchases::TAG, SpareRecord::TAG].contains(&&**key) || key.starts_with(Remembered::TAG)
+    };
+    let learns = !plan.writes.tags.keys().chain(plan.writes.tags_for_removal.keys()).all(is_noted);
+    learns || plan.grow.is_some() && plan.may_grow || !plan.remove.is_empty() || !plan.marked.is_empty()
 }
 
 /// Only a change in the cluster or in the forecast ends it.
@@ -236,7 +271,8 @@ fn is_timeless(hold: &Hold) -> bool {
 /// Time ends it, but no pass has to watch for that: there is an alarm for it, or it matters only to a survey.
 fn ends_unwatched(hold: &Hold) -> bool {
     use RemovalHold::*;
-    matches!(hold, Hold::Removal(NotIdleLongEnough | GrewLately | NotSpareLongEnough | TasksTooYoung | RealUse { .. }))
+    matches!(hold, Hold::Removal(NotIdleLongEnough | GrewLately | Flapped))
+        || matches!(hold, Hold::Removal(NotSpareLongEnough | TasksTooYoung | TasksWaited | RealUse { .. }))
 }
 
 fn host_id(id: &str) -> Result<HostId, String> {

@@ -10,7 +10,7 @@ use super::scene::{JobId, Scene};
 use super::setup::Placement;
 use super::trace::MOST_DAYS;
 use crate::cluster::model::{Binpack, MOST_INSTANCES};
-use crate::room::placement::Space;
+use crate::room::placement::{Shape, Space};
 
 /// Rises with each launch.
 pub type HostId = u32;
@@ -210,6 +210,11 @@ impl<'a> World<'a> {
 
     pub fn shape_of(&self, task: TaskId) -> ShapeId {
         self.shapes[task as usize] as ShapeId
+    }
+
+    /// Each shape, and how many tasks that run or wait have it.
+    pub fn wanted(&self) -> impl Iterator<Item = (&Shape, u32)> {
+        self.rules.shapes.iter().map(|one| &one.shape).zip(self.wanted.iter().copied())
     }
 
     /// Each shape that waits, and how many tasks have it.

@@ -85,7 +85,12 @@ impl<'a> RoomCalculator<'a> {
         if takes_one { self.capped(kind, space, Caps::of(&self.workload.shapes[shape])) } else { 0 }
     }
 
-    /// The same for each of the shapes.
+    /// Most busy instances have no whole slot left, and then no shape has room.
+    pub fn has_slot(&self, kind: KindId, space: &Space) -> bool {
+        space.free.holds(Resources { gpus: 0, ..self.largest(kind) })
+    }
+
+    /// `room_on` for each of the shapes.
     pub fn rooms_on(&self, kind: KindId, space: &Space) -> impl Iterator<Item = u64> {
         let slots = self.capped(kind, space, Caps::default());
         let is_plain = |&id: &ShapeId| {
@@ -93,8 +98,7 @@ impl<'a> RoomCalculator<'a> {
             let is_special = shape.needs_gpus() || shape.minds_co_tenants() || shape.one_per_instance().is_some();
             !is_special && self.workload.kinds.suits(kind, id)
         };
-        // Most busy instances have no whole slot left, and then no shape has room.
-        let has_slot = space.free.holds(Resources { gpus: 0, ..self.largest(kind) });
+        let has_slot = self.has_slot(kind, space);
         let plain = has_slot.then(|| self.is_plain[kind].get_or_init(|| self.shapes.iter().map(is_plain).collect()));
         self.shapes.iter().enumerate().map(move |(at, &shape)| match plain {
             None => 0,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use index_vec::IndexVec;
 use regex::Regex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::service_needs::{self, SubnetIndex};
 use super::{ShapeId, Split};
@@ -68,22 +68,26 @@ pub struct Catalog<'a> {
     constraints: FxHashMap<&'a str, Rc<Constraint>>,
     services: FxHashMap<&'a str, &'a Service>,
     subnets: SubnetIndex<'a>,
+    /// By definition.
+    latest: FxHashMap<&'a str, (&'a Task, ShapeId)>,
     by_sizes: FxHashMap<(Origin<'a>, Option<&'a Sizes>), ShapeId>,
     by_needs: FxHashMap<(Origin<'a>, u32, u32, Gpus, bool), ShapeId>,
 }
 
 impl<'a> Catalog<'a> {
     pub fn new(cluster: &'a Cluster, settings: &'a Settings) -> Self {
+        let expected = cluster.definitions.len();
         Self {
             cluster,
             settings,
-            shapes: IndexVec::new(),
+            shapes: IndexVec::with_capacity(expected),
             roles: IndexVec::new(),
             constraints: FxHashMap::default(),
             services: cluster.services.iter().map(|service| (service.name.as_str(), service)).collect(),
             subnets: SubnetIndex::of(cluster),
-            by_sizes: FxHashMap::default(),
-            by_needs: FxHashMap::default(),
+            latest: FxHashMap::with_capacity_and_hasher(expected, FxBuildHasher),
+            by_sizes: FxHashMap::with_capacity_and_hasher(2 * expected, FxBuildHasher),
+            by_needs: FxHashMap::with_capacity_and_hasher(expected, FxBuildHasher),
         }
     }
 
@@ -92,7 +96,16 @@ impl<'a> Catalog<'a> {
     }
 
     pub fn of_task(&mut self, task: &'a Task) -> ShapeId {
-        self.find((&task.definition, task.service(), task.provider.as_deref()), Some(&task.sizes))
+        // Nearly all tasks of a definition are alike, and this is quicker than hashing all that could differ.
+        let is_alike = |(other, _): &&(&Task, _)| {
+            (&other.group, &other.provider, &other.sizes) == (&task.group, &task.provider, &task.sizes)
+        };
+        if let Some(&(_, shape)) = self.latest.get(&*task.definition).filter(is_alike) {
+            return shape;
+        }
+        let shape = self.find((&task.definition, task.service(), task.provider.as_deref()), Some(&task.sizes));
+        self.latest.insert(&task.definition, (task, shape));
+        shape
     }
 
     /// The tasks that a set would start from this definition. `role` is `Counted` or `Asked`, for shapes that are new.

@@ -77,7 +77,10 @@ impl<'r> Rooms<'r> {
     }
 
     /// Adds an instance's room to some amounts, or takes it off.
-    fn with(&self, mut left: Amounts, host: &ProjectedHost, apply: fn(u64, u64) -> u64) -> Amounts {
+    fn with(&self, mut left: Amounts, host: &ProjectedHost, apply: impl Fn(u64, u64) -> u64) -> Amounts {
+        if self.target.rollouts.standing.is_empty() && !self.target.calculator.has_slot(host.kind, &host.space) {
+            return left;
+        }
         let measure = || {
             let fits = |shape| self.workload.kinds.room_for(host.kind, &host.space, shape).into();
             let for_rollouts = self.target.rollouts.standing.iter().map(move |room| fits(room.shape));
