@@ -6,6 +6,7 @@ mod removal;
 
 use std::fmt;
 
+use indexmap::IndexSet;
 use serde::{Serialize, Serializer};
 
 use crate::text::some_of;
@@ -48,7 +49,7 @@ pub struct Holds(Vec<Entry>);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub hold: Hold,
-    pub instances: Vec<String>,
+    pub instances: IndexSet<String>,
 }
 
 impl Holds {
@@ -61,12 +62,12 @@ impl Holds {
 
     pub fn add_for(&mut self, ec2_id: &str, hold: impl Into<Hold>) {
         if let Some(entry) = self.entry(hold.into()) {
-            entry.instances.push(ec2_id.to_owned());
+            entry.instances.insert(ec2_id.to_owned());
         }
     }
 
     pub fn names(&self, ec2_id: &str) -> bool {
-        self.0.iter().any(|entry| entry.instances.iter().any(|id| id == ec2_id))
+        self.0.iter().any(|entry| entry.instances.contains(ec2_id))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
@@ -80,7 +81,7 @@ impl Holds {
     fn entry(&mut self, hold: Hold) -> Option<&mut Entry> {
         let at = self.0.iter().position(|entry| entry.hold == hold).unwrap_or(self.0.len());
         if at == self.0.len() && at < Self::MOST {
-            self.0.push(Entry { hold, instances: Vec::new() });
+            self.0.push(Entry { hold, instances: IndexSet::new() });
         }
         self.0.get_mut(at)
     }
@@ -100,7 +101,7 @@ impl<'a> FromIterator<&'a Holds> for Holds {
         let mut all = Self::default();
         for Entry { hold, instances } in parts.into_iter().flat_map(Holds::iter) {
             if let Some(entry) = all.entry(hold.clone()) {
-                entry.instances.extend_from_slice(instances);
+                entry.instances.extend(instances.iter().cloned());
             }
         }
         all
@@ -109,7 +110,7 @@ impl<'a> FromIterator<&'a Holds> for Holds {
 
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.instances.as_slice() {
+        match Vec::from_iter(&self.instances).as_slice() {
             [] => self.hold.fmt(f),
             instances => write!(f, "{}: {}", some_of(instances, 3), self.hold),
         }
@@ -123,9 +124,9 @@ impl Serialize for Entry {
             #[serde(flatten)]
             hold: &'a Hold,
             message: String,
-            instances: &'a [String],
+            instances: Vec<&'a String>,
         }
-        let instances = &self.instances[..self.instances.len().min(MOST_NAMED)];
+        let instances = self.instances.iter().take(MOST_NAMED).collect();
         Shown { hold: &self.hold, message: self.to_string(), instances }.serialize(serializer)
     }
 }
