@@ -108,7 +108,7 @@ fn sample(minute: &UsageMinute, target: Target, &Input { service, starts, .. }: 
     let start = MINUTE * start_minutes(service) as i32;
     let young = starts.len() - starts.partition_point(|&started| minute.at.duration_since(started) >= start);
     let settled = (running - young as f64).clamp(0.0, fewest);
-    let burnt = (fewest - settled) * highest.unwrap_or(0.0).max(target.ceiling());
+    let burnt = (fewest - settled) * highest.unwrap_or(average).max(target.ceiling());
     let settled_percent = (percent * fewest / sets - burnt).max(0.0) / settled.min(fewest / sets).max(1.0);
     Some(Sample {
         at: minute.at,

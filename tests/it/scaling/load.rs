@@ -112,6 +112,15 @@ fn tasks_that_burn_cpu_as_a_deployment_starts_them_are_no_load() {
 }
 
 #[test]
+fn nor_are_they_where_one_deployment_follows_another_and_all_tasks_burn_alike() {
+    let mut web = Loop::steady(4);
+    for revision in 2..6 {
+        web.deploy(revision);
+        assert_eq!(web.run(3, burning(240.0, 300.0, 5.0)), NO_STEP, "revision {revision}");
+    }
+}
+
+#[test]
 fn nor_are_those_of_a_long_deployment_or_of_one_that_is_rolled_back() {
     let mut web = Loop::steady(8);
     web.change(|service| service.maximum_percent = 125);
