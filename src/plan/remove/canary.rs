@@ -8,6 +8,7 @@ use crate::plan::hold::RemovalHold;
 use crate::plan::input::{GroupInput, Input};
 use crate::plan::movable::{self, TIME_TO_MOVE, TIME_TO_PROVE};
 use crate::plan::outdated::Difference;
+use crate::plan::remaining::RemainingGroup;
 use crate::room::workload::Host;
 
 const FIRST_WAIT: SignedDuration = SignedDuration::from_hours(1);
@@ -19,6 +20,8 @@ pub struct Canary {
     pub has_proved_itself: bool,
     /// A service's task runs on a new instance, so time will tell.
     pub is_on_trial: bool,
+    /// It has yet to prove itself, and there are tasks to try it on.
+    pub awaits_a_task: bool,
     /// Why no old instance is drained for now.
     pub failure: Option<RemovalHold>,
 }
@@ -39,10 +42,12 @@ impl Canary {
         let work = new.iter().flat_map(|host| services.work(host));
         let on_trial: Vec<_> =
             work.filter_map(|(task, shape)| Some((task, shape, services.of_shape(shape)?))).collect();
+        let remaining = RemainingGroup::of(group.group);
+        let is_kept = |host: &Host| remaining.keeps_by_choice(&host.instance.ec2_id, Some(host.instance)).is_some();
+        let has_tasks_to_try = old.iter().any(|host| host.busy && services.objection(host).is_none() && !is_kept(host));
         let has_proved_itself = if on_trial.is_empty() {
             // With no task to try it on, joining and staying is all that it can show.
-            !old.iter().any(|host| host.busy && services.objection(host).is_none())
-                && new.iter().any(|host| now.duration_since(host.instance.registered_at) >= TIME_TO_PROVE)
+            !has_tasks_to_try && new.iter().any(|host| now.duration_since(host.instance.registered_at) >= TIME_TO_PROVE)
         } else {
             // Until its service is steady, ECS has not accepted the task in place of another.
             on_trial
@@ -53,7 +58,8 @@ impl Canary {
             now.duration_since(task.created_at) > movable::time_to_prove(service) + TIME_TO_MOVE
                 && !services.has_proved_itself(task, shape)
         };
-        let mut canary = Self { record, has_proved_itself, is_on_trial: !on_trial.is_empty(), failure: None };
+        let (is_on_trial, awaits_a_task) = (!on_trial.is_empty(), has_tasks_to_try && !has_proved_itself);
+        let mut canary = Self { record, has_proved_itself, is_on_trial, awaits_a_task, failure: None };
         if comes_outdated(input, group, &canary.record) {
             canary.fail(input);
         } else if has_proved_itself {

@@ -47,9 +47,13 @@ fn renew<'r>(
     // One has gone first, so no other is drained before there is a new instance to try.
     let awaits_canary = canary.record.first.is_some() && new.is_empty();
     let is_outside = !group.settings.may_renew_at(input.workload.now());
+    // An empty instance gives a canary no task. If no other could be drained, it would wait for the proof in vain.
+    let goes_first = new.is_empty() && (group.settings.mode == Mode::In || group.cannot_buy(1).is_some());
+    let spares_empty = canary.awaits_a_task && !goes_first;
     sort(input, group, &mut line, new);
     for candidate in &mut line {
         candidate.not_yet = (canary.failure.clone().or(is_outside.then_some(RemovalHold::OutsideWindow)))
+            .or((spares_empty && !candidate.host.busy).then_some(RemovalHold::Canary))
             .or_else(|| candidate.not_ready_to_move(input, &[Renewal::TAG]));
     }
     if !canary.has_proved_itself {

@@ -59,6 +59,26 @@ fn nine_instances_are_new_within_two_and_a_half_hours_on_at_most_eleven() {
 }
 
 #[test]
+fn an_empty_instance_does_not_wait_for_a_task_that_the_canary_will_never_get() {
+    // The one busy instance stays: by its attribute, or because its service would go down.
+    for is_kept in [true, false] {
+        let mut account = Account::new();
+        let [busy, empty] = account.hosts(renewing().zones("a").tag("aot_headroom", "0"));
+        account.serve(Service::new(web()).percents(if is_kept { 100 } else { 0 }, 200), &[busy]);
+        account.instance(busy).host.attributes.extend(is_kept.then(|| ("aot_keep".into(), Some("yes".into()))));
+        account.advance(jiff::SignedDuration::from_hours(1));
+        account.group("main").template_version = "2".into();
+        let mut rig = Rig::new(account);
+        for _ in 0..20 {
+            let text = rig.after(6).text();
+            assert!(!text.contains("new_instances_fail"), "{text}");
+            assert!(!text.contains(&format!("{0}, {0}", rig.account().instance(busy).ec2_id)), "{text}");
+        }
+        assert_eq!((rig.status(busy), rig.status(empty), size(&rig)), ("ACTIVE", "GONE", 1));
+    }
+}
+
+#[test]
 fn without_room_to_grow_one_goes_first_and_no_second_until_a_new_one_has_proved_itself() {
     for group in [renewing().sizes(0, 9), renewing().tag("aot_scaling", "in")] {
         let (mut rig, hosts) = nine_old(group.clone());
