@@ -13,6 +13,8 @@ pub fn move_back(remover: &mut Remover) {
     for group in input.groups.iter().filter(|group| group.consolidates()) {
         let mut better: Vec<_> =
             input.groups.iter().filter(|other| other.settings.priority < group.settings.priority).collect();
+        // A move that is only reported must not keep an instance that would really go.
+        better.retain(|other| group.permissions.may_shrink || !other.permissions.may_shrink);
         if better.is_empty() {
             continue;
         }

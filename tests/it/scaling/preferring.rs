@@ -30,6 +30,18 @@ fn tasks_move_back_once_the_preferred_group_launches_again() {
 }
 
 #[test]
+fn a_group_that_only_plans_keeps_no_idle_instance_in_the_preferred_one() {
+    let mut account = Account::new();
+    let [_, idle] = account.hosts(Group { name: "spot".into(), ..tight() }.sizes(1, 9).tag("aot_priority", "1"));
+    let [busy] = account.hosts(consolidating().tag("aot_scaling", "plan"));
+    let full = account.add_host("spot");
+    account.serve(Service::new(web()), &[busy, full, full, full, full]);
+    let mut rig = Rig::new(account);
+    rig.run(6, 6);
+    assert_eq!((rig.desired("spot"), rig.status(idle), rig.moved), (1, "GONE", 0));
+}
+
+#[test]
 fn nothing_moves_while_the_preferred_group_is_unreliable() {
     let mut rig = fallen_back(consolidating());
     for _ in 0..6 {
