@@ -68,6 +68,11 @@ pub fn decide<'a>(input: &Input<'a>, target: &Target<'a>) -> GrowthDecision<'a> 
     }
 }
 
+/// Its tasks may have moved and still be stopping. They hold their network interfaces until then.
+fn is_being_emptied(host: &Host) -> bool {
+    host.busy || host.our_drain().is_some_and(|mark| mark.why.moves_by_choice())
+}
+
 enum Bought {
     /// They are in the projection now.
     Instances,
@@ -148,7 +153,7 @@ impl<'g, 'a> Grower<'g, 'a> {
             host.tasks.iter().any(|(task, _)| *task.group == *self.workload.shapes[shape].group)
         };
         let has_standalone = self.input.services.work(host).any(|(task, _)| task.service().is_none());
-        if host.busy && !has_standalone && !self.workload.moving.iter().any(is_still_to_move) {
+        if is_being_emptied(host) && !has_standalone && !self.workload.moving.iter().any(is_still_to_move) {
             self.decision.projection.add_new(host.kind, Presence::Coming);
         } else {
             self.decision.projection.add_returning(host);
@@ -166,7 +171,7 @@ impl<'g, 'a> Grower<'g, 'a> {
             |host: &Host| is_service_task && host.tasks.iter().any(|(task, _)| *task.group == *wanted.group);
         let has_room = |host: &Host| {
             // What is moving off it takes room elsewhere.
-            let space = if host.busy { &workload.kinds[host.kind].bare } else { &host.space };
+            let space = if is_being_emptied(host) { &workload.kinds[host.kind].bare } else { &host.space };
             self.target.has_room(host.kind, space, need.shape, need.is_for_tasks())
         };
         let find = |helps: &dyn Fn(&Host) -> bool| self.draining.iter().copied().find(|&id| helps(&workload.hosts[id]));

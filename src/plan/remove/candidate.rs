@@ -1,5 +1,6 @@
 //! An instance that has a reason to go, and what keeps any such instance.
 
+use crate::cluster::model::Task;
 use crate::cluster::state::{Drain, HostTimer, RemovalReason, ServiceSet, Setbacks, Stored, Subject, whole_seconds};
 use crate::plan::hold::{Barred, RemovalHold};
 use crate::plan::input::{GroupInput, Input};
@@ -49,9 +50,11 @@ impl<'c> Candidate<'c> {
     /// Why its tasks may not be moved by choice just now. `tags` are those that its reason keeps state in.
     pub fn not_ready_to_move(&self, input: &Input, tags: &[&str]) -> Option<RemovalHold> {
         let untracked = self.group.no_room_for(&[tags, &[Setbacks::TAG]].concat());
+        // A drain moves only the tasks of the newest record.
+        let is_stranded = |(task, _): (&Task, _)| task.instance.as_ref() != Some(&self.host.instance.id);
         (input.services.unsteady(self.host).or(untracked.map(Into::into))).or_else(|| {
             RemovalHold::first_of([
-                (self.host.unseen > 0, RemovalHold::Unconfirmed),
+                (self.host.unseen > 0 || input.services.work(self.host).any(is_stranded), RemovalHold::Unconfirmed),
                 (timers::stopping_on(&input.services, self.host).next().is_some(), RemovalHold::Stopping),
             ])
         })

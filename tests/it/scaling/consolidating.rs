@@ -398,6 +398,32 @@ fn room_that_is_wanted_again_is_taken_back_rather_than_bought() {
 }
 
 #[test]
+fn so_is_one_whose_tasks_have_moved_and_hold_their_interfaces_while_they_stop() {
+    let mut account = Account::new();
+    let group = Group { host: Host::new(4096, 16_000).of_type("m5.xlarge", 3), ..consolidating() };
+    let [light, heavy] = account.hosts(group);
+    account.serve(Service::new(task("api", 256, 512).network(Network::Awsvpc)), &[light; 3]);
+    account.serve(Service::new(web()), &[heavy]);
+    account.instance(heavy).host.attributes.insert("aot_keep".into(), Some("yes".into()));
+    let mut rig = Rig::new(account);
+    rig.world.exit = 1800..=1800;
+    rig.run(6, 5);
+    assert_eq!((rig.status(light), rig.moved), ("DRAINING", 3));
+    rig.account().group("main").set_tag("aot_headroom", "1");
+    rig.after(1).assert_keeps(light, "room_wanted");
+    assert_eq!((rig.status(light), rig.resizes()), ("ACTIVE", vec![]));
+}
+
+#[test]
+fn an_instance_with_a_task_on_an_earlier_record_is_not_drained_in_vain() {
+    let (mut rig, host) = two_hosts(consolidating(), |api| api);
+    kill_agent(&mut rig, host);
+    let ec2_id = rig.account().instance(host).ec2_id.clone();
+    rig.account().join("main", &ec2_id);
+    assert_stays(&mut rig, host, "unconfirmed");
+}
+
+#[test]
 fn nothing_is_bought_for_the_room_that_a_task_and_its_replacement_hold_twice() {
     let (mut rig, host) = draining();
     // With the one of api, that is all that two hosts hold.
