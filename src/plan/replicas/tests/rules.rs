@@ -173,6 +173,13 @@ fn a_target_alone_does_not_opt_in() {
 }
 
 #[test]
+fn a_reset_is_undone_as_far_as_a_need_that_outlasted_a_start() {
+    let reset = || Case::of(2).stepped(600, "from:8 to:16");
+    reset().ran(20, 16, 60.0).gives(16, &[]);
+    reset().ran(17, 16, 30.0).ran(3, 16, 60.0).gives(8, &[]);
+}
+
+#[test]
 fn a_lower_count_that_was_left_to_stand_is_no_reset_when_a_deployment_later_doubles_it() {
     let lowered = Case::of(8).stepped(600, "from:8 to:16").ran(20, 8, 60.0);
     let noted = lowered.plan().basis.state.unwrap();
