@@ -36,6 +36,11 @@ impl ServiceLoad {
     pub fn new(load: f64, burn: f64) -> Self {
         Self { load, peak: load, burn, minutes: VecDeque::new() }
     }
+
+    /// The most tasks that ran in one of the minutes that tell of a reset.
+    pub fn ran_lately(&self) -> u32 {
+        self.minutes.iter().rev().take(20).map(|(_, tasks)| tasks.len() as u32).max().unwrap_or(0)
+    }
 }
 
 impl Loads {

@@ -116,6 +116,10 @@ pub struct Referee {
     pub lowered: BTreeSet<String>,
     /// Since these invocations began, the account has changed behind their back, or a read was stale.
     pub has_raced: bool,
+    /// The instances whose marks they have deleted.
+    pub cleared_marks: BTreeSet<Id>,
+    /// The count that we last gave each service.
+    steps: BTreeMap<String, u32>,
     /// Likewise a group was switched off, which a write under way cannot know.
     pub was_stopped_meanwhile: bool,
     /// The groups that have lost an outdated instance before any new one had proved itself.
@@ -213,8 +217,13 @@ impl Referee {
             // Our own drains are taken back whatever the tags say.
             Attempt::Activate(id) => (Vec::from_iter(group_of_record(id)), ANY_MODE),
             Attempt::Attribute { name, value, on } => {
-                let is_marked = |id| cluster.instances.get(id).is_none_or(|one| drain_mark(one).is_some());
+                // Another pass may have cleared the mark since this one read it.
+                let is_marked = |id| {
+                    let is_claim = name.starts_with("aot_state_claim_") && self.cleared_marks.contains(id);
+                    is_claim || cluster.instances.get(id).is_none_or(|one| drain_mark(one).is_some())
+                };
                 let takes_back = *name != "aot_state_clock" && (value.is_none() || on.iter().all(is_marked));
+                self.cleared_marks.extend(on.iter().filter(|_| *name == "aot_state_drain" && value.is_none()));
                 let modes = if takes_back || self.has_raced { ANY_MODE } else { &["auto", "out", "in"] };
                 (on.iter().filter_map(group_of_record).collect(), modes)
             }
@@ -265,10 +274,17 @@ impl Referee {
             account.groups.values().any(|group| !matches!(group.tag_value("aot_scaling"), Some("off" | "plan")));
         self.require(is_on || self.was_stopped_meanwhile, "we write only what aot_scaling allows", name);
         self.count(if to > from { "services grown" } else { "services shrunk" });
+        let stepped_to = self.steps.insert(name.into(), to).unwrap_or(0);
         // ECS has no compare-and-set.
         if !self.has_raced {
             let need = (loads.services[name].peak / TARGET).ceil() as u32;
-            self.require(to <= from.max(need), "replicas follow load, and nothing else", (name, from, to, need));
+            // What the tasks that a reset has stopped were doing cannot be known, so any of them may come back.
+            let undone = Some(loads.services[name].ran_lately()).filter(|&ran| ran > 2 * from).unwrap_or(0);
+            self.require(
+                to <= from.max(need).max(undone).max(stepped_to),
+                "replicas follow load, and nothing else",
+                (name, from, to, need),
+            );
             self.require(2 * to >= from || to == 9, "a step takes at most half", (name, from, to));
         }
     }

@@ -238,6 +238,10 @@ async fn settle(sim: &Rc<RefCell<Sim>>, process: &mut Process) {
         // A back-off is prolonged for as long as a preferred group has an instance that never joined.
         let is_back_off = |write: &Write| matches!(write, Write::Tag { key, .. } if key == "aot_state_setbacks");
         quiet = if sim.account.writes.iter().all(is_back_off) && sim.world.is_at_rest() { quiet + 1 } else { 0 };
+        // The account moves on only around a pass, so a long pause would use up a drain's time for nothing.
+        if sim.account.clusters[PROD].instances.values().any(|one| one.connected && is_our_drain(one)) {
+            quiet = quiet.min(1);
+        }
         if quiet == PAUSES.len() {
             // Only what the least of its kinds can run is sure to be helped by a mixed group.
             for (name, kinds) in &sim.world.mixes {

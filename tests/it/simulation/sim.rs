@@ -152,6 +152,7 @@ impl Sim {
 
     /// What happens while no invocation runs. Only the last of it can be missed by a stale read.
     pub fn between_passes(&mut self) {
+        self.referee.cleared_marks.clear();
         self.now();
         self.past.clear();
         (self.referee.has_raced, self.referee.was_stopped_meanwhile) = (false, false);
