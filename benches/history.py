@@ -1,7 +1,7 @@
 """Writes a made-up history, as `estimate --save` would: `history.py shop|account|large|forty`.
 
 With `csv` after that, it writes the first cluster's tasks as a trace instead.
-examples/history.json is `shop`. The prices are made up too.
+examples/history.json is `shop`, and examples/services.csv is `shop csv`. The prices are made up too.
 """
 
 import json

@@ -200,7 +200,7 @@ def test_each_transcript_is_what_is_printed(words, shown, tmp_path, monkeypatch)
 
 
 def test_the_readmes_figures_are_those_of_the_transcript():
-    (shown,) = (shown for words, shown in transcripts() if words[1] == "simulate")
+    (shown,) = (shown for words, shown in transcripts() if "examples/services.csv" in words)
     rows = re.findall(r"^  (?:headroom|provider) (\w+) +(\d+) +\S+ +\S+ +\S+ +([\d.]+)", shown, re.MULTILINE)
     table = re.findall(r"^\| .*[= ](\w+)`? \| ([\d.]+) \| (\d+) \|$", read("README.md"), re.MULTILINE)
     assert rows
