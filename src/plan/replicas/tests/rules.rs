@@ -74,6 +74,24 @@ fn data_from_before_a_step_or_from_starting_tasks_does_not_repeat_it() {
 }
 
 #[test]
+fn a_long_overload_that_starting_tasks_can_explain_is_none() {
+    let task = Task { group: "service:web".into(), started_at: Some(minute(-3)), ..Task::default() };
+    let with_young = |young| Case::of(4).ran(10, 4, 70.0).with(|case| case.0.tasks = vec![task.clone().into(); young]);
+    with_young(0).gives(5, &[]);
+    with_young(2).gives(4, &["settling"]);
+}
+
+#[test]
+fn an_idle_set_holds_memory_so_the_serving_one_is_not_taken_to_use_twice_the_average() {
+    let second_set = |case: &mut Case| {
+        let service = case.service();
+        service.rollouts.push(service.rollouts[0].clone());
+        service.running = 8;
+    };
+    Case::of(4).tag("aot_target_memory", "40").ran(20, 8, 30.0).with(second_set).gives(4, &[]);
+}
+
+#[test]
 fn tasks_that_keep_being_replaced_do_not_stop_growth() {
     Case::of(6).stepped(40, "from:4 to:6").ran(10, 6, 120.0).ran(1, 5, 120.0).ran(1, 6, 120.0).gives(10, &[]);
 }
