@@ -67,7 +67,9 @@ impl Canary {
         } else if canary.is_on_trial && on_trial.iter().all(has_had_its_time) {
             canary.fail(input);
         }
-        let fault = match &group.supply.trouble {
+        // Once the late instance is gone, nothing but renewal might try another.
+        let trouble = group.supply.trouble.as_ref().filter(|it| it.allowed == 0 || group.supply.launches.late > 0);
+        let fault = match trouble {
             Some(_) => Some("do not launch, or do not join ECS"),
             None => canary.is_backing_off(input).then_some("get no task healthy, or come outdated themselves"),
         };

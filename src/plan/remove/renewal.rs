@@ -47,9 +47,11 @@ fn renew<'r>(
     // One has gone first, so no other is drained before there is a new instance to try.
     let awaits_canary = canary.record.first.is_some() && new.is_empty();
     let is_outside = !group.settings.may_renew_at(input.workload.now());
-    // An empty instance gives a canary no task. If no other could be drained, it would wait for the proof in vain.
+    // An empty instance gives a canary no task. Until another has been drained, it might wait for the proof in vain.
     let goes_first = new.is_empty() && (group.settings.mode == Mode::In || group.cannot_buy(1).is_some());
-    let spares_empty = canary.awaits_a_task && !goes_first;
+    let has_begun =
+        remover.decision.groups[group.id].marked.iter().any(|one| one.removal.why == RemovalReason::Outdated);
+    let spares_empty = canary.awaits_a_task && !goes_first && !has_begun;
     sort(input, group, &mut line, new);
     for candidate in &mut line {
         candidate.not_yet = (canary.failure.clone().or(is_outside.then_some(RemovalHold::OutsideWindow)))

@@ -79,6 +79,18 @@ fn an_empty_instance_does_not_wait_for_a_task_that_the_canary_will_never_get() {
 }
 
 #[test]
+fn it_tries_again_once_someone_has_ended_the_instance_that_never_joined() {
+    let (mut rig, hosts) = nine_old(renewing());
+    rig.world.trouble.insert("main".into(), Trouble::NeverJoins);
+    rig.run(5, 4);
+    rig.world.trouble.clear();
+    let late = rig.account().group("main").members.last().unwrap().ec2_id.clone();
+    rig.account().terminate_instance_in_auto_scaling_group(&late, true).unwrap();
+    renew(&mut rig, &hosts, 70);
+    assert!(rig.left_of(&hosts) < 9);
+}
+
+#[test]
 fn without_room_to_grow_one_goes_first_and_no_second_until_a_new_one_has_proved_itself() {
     for group in [renewing().sizes(0, 9), renewing().tag("aot_scaling", "in")] {
         let (mut rig, hosts) = nine_old(group.clone());
