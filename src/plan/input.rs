@@ -58,6 +58,11 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// Whether tasks wait that room would help. One that nothing can run may wait for months.
+    pub fn has_new_demand(&self) -> bool {
+        self.workload.waiting.iter().any(|&(shape, _)| self.workload.hopeless(shape).is_none())
+    }
+
     /// Whether to work out which of the group's busy instances could go.
     pub fn surveys(&self, group: &GroupInput) -> bool {
         self.is_preview || group.consolidates() || group.settings.mode == Mode::Plan

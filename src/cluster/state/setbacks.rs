@@ -66,6 +66,10 @@ impl Setbacks {
         Some(subject.until(*back_off)).filter(|&until| until > now)
     }
 
+    pub fn last_strike(&self, subject: Subject) -> Option<Timestamp> {
+        self.0.iter().find(|(key, _)| *key == subject.key()).map(|(_, back_off)| back_off.at)
+    }
+
     /// Says whether that is news. While the subject is left alone, another strike changes nothing.
     pub fn strike(&mut self, subject: Subject, now: Timestamp) -> bool {
         if self.until(subject, now).is_some() {

@@ -14,7 +14,7 @@ pub fn watch(remover: &mut Remover) {
             remover.decision.groups[group.id].flaps.lowest = Some(desired);
             continue;
         }
-        let was_needed = !input.workload.waiting.is_empty() || !remover.trial().has_headroom();
+        let was_needed = input.has_new_demand() || !remover.trial().has_headroom();
         let removals = &mut remover.decision.groups[group.id];
         removals.flaps = flaps::after_flap(now);
         if !was_needed {

@@ -1,5 +1,7 @@
 //! The drains that earlier passes began: whether each may go on, and what one that fails teaches.
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::candidate::Candidate;
 use super::remover::Remover;
 use crate::cluster::model::{Status, Task};
@@ -9,7 +11,11 @@ use crate::plan::hold::{Barred, RemovalHold};
 use crate::plan::input::{GroupInput, Input};
 use crate::plan::removal::{Marked, Removal, Verdict};
 use crate::plan::{movable, remaining, timers};
+use crate::room::workload::Host;
 use crate::room::workload::HostStatus;
+
+/// Growth so near to the taking back of a drain makes up for room that the drain cost.
+const BOUGHT_WITHIN: SignedDuration = SignedDuration::from_mins(10);
 
 /// Also names the hosts that are left alone.
 pub fn see_to(remover: &mut Remover) {
@@ -92,7 +98,10 @@ fn stuck_services<'s>(input: &'s Input, drained: &Candidate<'s>, mark: Drain) ->
     }
     let stopping = stopping.into_iter().filter(|_| !mark.why.is_repair());
     let tasks = services.work(host).map(|(task, _)| task).chain(stopping);
-    let mut names: Vec<&str> = tasks.filter_map(Task::service).chain(awaited(input, mark)).collect();
+    // A later drain that moves the same service answers for its newest tasks.
+    let later = || input.workload.hosts.iter().filter_map(Host::our_drain).filter(|it| it.idle_since > mark.idle_since);
+    let awaited = awaited(input, mark).filter(|name| !later().any(|other| other.awaited.may_have(name)));
+    let mut names: Vec<&str> = tasks.filter_map(Task::service).chain(awaited).collect();
     names.sort_unstable();
     names.dedup();
     names
@@ -147,6 +156,10 @@ fn pass_on(remover: &mut Remover, drained: &Candidate, mark: Drain, objection: O
             || mark.why.is_replacement() && remover.remaining[group.id].must_replace(drained.ec2_id()),
         ..drained.removal(input)
     };
+    // A later read of this pass may still list it.
+    if mark.why.is_replacement() && !removal.replace && is_draining && mark.empty && verdict == Verdict::Finish {
+        remover.remaining[group.id].take(drained.ec2_id());
+    }
     remover.decision.groups[group.id].marked.push(Marked { removal, verdict, is_overdue: mark.is_overdue(now, false) });
 }
 
@@ -174,7 +187,12 @@ fn count_as_going(remover: &mut Remover, drained: &Candidate, mark: Drain, verdi
         removals.draining += 1;
     }
     if mark.empty && mark.why.moves_by_choice() && *verdict == Verdict::Finish {
-        removals.setbacks.forgive(Subject::Moves);
+        // Giving back what was bought for a drain that failed shows nothing.
+        let grew = remover.input.groups.iter().filter_map(|group| group.supply.launches.grew).max();
+        let is_for_it = |struck: Timestamp| grew.is_some_and(|grew| grew.duration_until(struck).abs() <= BOUGHT_WITHIN);
+        if !removals.setbacks.last_strike(Subject::Moves).is_some_and(is_for_it) {
+            removals.setbacks.forgive(Subject::Moves);
+        }
         // A task that its load balancer rejects can look sound. Only a drain that ends shows that ECS accepted it.
         let canary = remover.canaries[group.id].as_mut().filter(|canary| canary.has_proved_itself);
         canary
@@ -218,7 +236,9 @@ fn note_taken_back(remover: &mut Remover, drained: &Candidate) {
     }
     let setbacks = &mut remover.decision.groups[id].setbacks;
     // Room that new demand wanted says nothing against the next drain.
-    let is_calm = input.workload.waiting.is_empty() && !input.workload.replicas.iter().any(|set| set.deploying);
+    let deploying = input.workload.replicas.iter().filter(|set| set.deploying).flat_map(|set| &set.tasks);
+    let mut starts = deploying.map(|(task, _)| task.created_at);
+    let is_calm = !input.has_new_demand() && !starts.any(|at| now.duration_since(at) < movable::TIME_TO_MOVE);
     if setbacks.strike(drained.subject(), now) && drained.why.moves_by_choice() && is_calm {
         setbacks.strike(Subject::Moves, now);
     }
