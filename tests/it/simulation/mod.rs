@@ -66,6 +66,21 @@ fn scaling_is_safe_in_bad_weather_and_settles_afterwards() {
     }
 }
 
+/// Each of these holds a case that is too rare for the first seeds. A change to what a seed draws makes them others.
+#[test]
+fn rare_cases_break_no_rule() {
+    let cases = [
+        (925, "a renewal moves one service twice in a row"),
+        (9896, "the other scaler buys back for a task that nothing can run"),
+        (13_252, "a drain costs more room than its instance had"),
+        (20_700, "drains are taken back beside a deployment that is stuck for good"),
+        (55_142, "a repair and an idle instance shrink one zone in one pass"),
+    ];
+    for (seed, case) in cases {
+        assert_eq!(run::run(seed, false).0.broken, [], "{case}");
+    }
+}
+
 #[test]
 fn a_seed_tells_the_same_story_each_time() {
     for seed in 0..10 {

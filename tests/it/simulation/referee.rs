@@ -228,7 +228,11 @@ impl Referee {
                 (on.iter().filter_map(group_of_record).collect(), modes)
             }
             &Attempt::Replicas { service, desired } => return self.judge_replicas(truth, service, desired),
-            Attempt::ServiceTag { .. } => return,
+            Attempt::ServiceTag { .. } => {
+                // A step that is stored on a stale read may be any, and may be gone back to.
+                let services = cluster.services.keys().filter(|_| self.has_raced);
+                return self.steps.extend(services.map(|name| (name.clone(), u32::MAX)));
+            }
             // A release ends a reservation, whatever the switches say.
             Attempt::DeleteTags { .. } if !seen.has_published => (Vec::new(), &[]),
             Attempt::Resize { group, .. } => (vec![&account.groups[*group]], &["auto", "out"]),
@@ -292,10 +296,21 @@ impl Referee {
     /// Where no room can be bought, one old instance may go first.
     fn judge_renewal(&mut self, Truth { account, world, .. }: Truth, group: &Group, ec2_id: &str) {
         let (cluster, hosts) = (&account.clusters[PROD], || fleet(account));
+        // A new instance may prove itself, and then go as idle.
+        if group.members.iter().any(|it| it.ec2_id == ec2_id && !is_old(group, it)) {
+            self.gone_untried.remove(&group.name);
+        }
         if hosts().any(|one| one.ec2_id == ec2_id && why_drained(one) == Why::Renewal) && !self.has_raced {
             let is_new = |one: &&Instance| group.members.iter().any(|it| it.ec2_id == one.ec2_id && !is_old(group, it));
             let fails = |one: &Instance| {
-                world.sick_hosts.contains(&one.id) && running_work(cluster, one.id).any(|task| task.set.is_some())
+                // Without a health check, only an old task that has to stay shows that a new one is not accepted.
+                let looks_sound = |task: &Task| {
+                    let tasks = cluster.tasks.values().filter(|other| other.group == task.group && other.is_wanted());
+                    let desired = cluster.services[&task.group["service:".len()..]].desired as usize;
+                    !task.definition.health_check && tasks.count() <= desired
+                };
+                let on_trial = || running_work(cluster, one.id).filter(|task| task.set.is_some());
+                world.sick_hosts.contains(&one.id) && on_trial().next().is_some() && !on_trial().any(looks_sound)
             };
             if hosts().filter(is_new).all(fails) {
                 let is_first = self.gone_untried.insert(group.name.clone());
