@@ -23,6 +23,7 @@ use super::target::Target;
 use super::{followers, permissions, supply};
 use crate::cluster::model::MOST_INSTANCES;
 use crate::cluster::settings::Mode;
+use crate::cluster::state::RemovalReason;
 use crate::plan::hold::Barred;
 use crate::room::projection::{Presence, ProjectedHost, Projection};
 use crate::room::workload::{GroupId, Host, HostId, HostStatus, ShapeId, Workload};
@@ -90,7 +91,8 @@ struct Grower<'g, 'a> {
     decision: GrowthDecision<'a>,
     /// Why each unobtainable instance is so, by its place in the projection.
     unobtainable: FxHashMap<usize, GrowthHold>,
-    /// The hosts that we are draining and could still take back, those with the fewest tasks first.
+    /// The hosts that we are draining and could still take back, those with the fewest tasks first. Those whose tasks
+    /// go to a preferred group come last, since room was bought for them.
     draining: Vec<HostId>,
     /// A host was taken back with tasks that have been placed elsewhere already, so all must be worked out again.
     is_outdated: bool,
@@ -123,7 +125,8 @@ impl<'g, 'a> Grower<'g, 'a> {
         };
         let mut draining: Vec<HostId> =
             workload.hosts.indices().filter(|&id| can_come_back(&workload.hosts[id])).collect();
-        draining.sort_by_key(|&id| workload.hosts[id].tasks.len());
+        let goes_back = |host: &Host| host.our_drain().is_some_and(|mark| mark.why == RemovalReason::PreferredGroup);
+        draining.sort_by_key(|&id| (goes_back(&workload.hosts[id]), workload.hosts[id].tasks.len()));
         let choices = GrowthOptions { input, target, guard: PurchaseGuard::new(input, target) };
         let mut grower = Self {
             workload,

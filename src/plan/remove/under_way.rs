@@ -190,7 +190,7 @@ fn count_as_going(remover: &mut Remover, drained: &Candidate, mark: Drain, verdi
         // Giving back what was bought for a drain that failed shows nothing.
         let grew = remover.input.groups.iter().filter_map(|group| group.supply.launches.grew).max();
         let is_for_it = |struck: Timestamp| grew.is_some_and(|grew| grew.duration_until(struck).abs() <= BOUGHT_WITHIN);
-        if !removals.setbacks.last_strike(Subject::Moves).is_some_and(is_for_it) {
+        if !group.state.setbacks.last_strike(Subject::Moves).is_some_and(is_for_it) {
             removals.setbacks.forgive(Subject::Moves);
         }
         // A task that its load balancer rejects can look sound. Only a drain that ends shows that ECS accepted it.

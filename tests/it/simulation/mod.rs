@@ -74,7 +74,9 @@ fn rare_cases_break_no_rule() {
         (9896, "the other scaler buys back for a task that nothing can run"),
         (13_252, "a drain costs more room than its instance had"),
         (20_700, "drains are taken back beside a deployment that is stuck for good"),
+        (46_069, "a drain fails beside one whose tasks have gone back to a preferred group"),
         (55_142, "a repair and an idle instance shrink one zone in one pass"),
+        (62_750, "what was bought for drains that failed is given back as more fail"),
     ];
     for (seed, case) in cases {
         assert_eq!(run::run(seed, false).0.broken, [], "{case}");
