@@ -87,6 +87,19 @@ fn headroom_without_addresses_blocks_and_is_never_bought() {
     assert_eq!((rig.settle().metric("ScalingBlocked"), rig.resizes()), (1, vec![]));
 }
 
+#[test]
+fn room_for_a_deployment_is_kept_in_the_zone_that_has_the_addresses() {
+    let mut account = Account::new();
+    let group = tight().zones("ab").tag("aot_rollouts", "ready").sizes(0, 10);
+    let [a1, busy, a2, idle, a3, spare] = account.hosts(group);
+    let service = Service::new(web().network(Network::Awsvpc));
+    account.serve(Service { subnet_zones: vec!["us-east-1a", "us-east-1b"], ..service }, &[busy; 2]);
+    account.addresses.insert("us-east-1a".into(), Some(1));
+    let mut rig = Rig::new(account);
+    rig.run(12, 11);
+    assert_eq!((rig.left_of(&[a1, a2, a3]), rig.left_of(&[idle, spare]), rig.resizes()), (1, 1, vec![]));
+}
+
 /// ECS wants the third task on Spot, which is full. We guess on-demand, which has room.
 fn split_otherwise() -> Rig {
     let mut account = Account::new();

@@ -80,14 +80,22 @@ impl<'l> LikelyPlacement<'l> {
         placement
     }
 
-    pub fn add_new(&mut self, kind: KindId, zone: &'l str) -> &ProjectedHost<'l> {
+    /// Gives its place.
+    pub fn add_new(&mut self, kind: KindId, zone: &'l str) -> usize {
         self.projection.add_new(kind, Presence::Coming);
         self.hosts.push(Slot { zone: self.zones.insert_full(zone).0, ..Slot::default() });
-        &self.projection.hosts()[self.hosts.len() - 1]
+        self.hosts.len() - 1
     }
 
     pub fn is_gone(&self, at: usize) -> bool {
         self.hosts[at].is_gone
+    }
+
+    /// Within the free addresses, on the instances that stay, less one more.
+    pub fn room_for(&self, shape: ShapeId, without: Option<usize>) -> u64 {
+        let rooms = self.projection.rooms_for(shape).enumerate();
+        let staying = rooms.filter(|&(at, _)| !self.is_gone(at) && Some(at) != without).map(|(_, room)| room);
+        self.projection.addresses.cap(&self.services.workload.shapes[shape], staying)
     }
 
     /// As growth places the tasks that wait. Says how many went in.

@@ -62,7 +62,7 @@ impl<'t> Trial<'t> {
             }
         }
         Self {
-            rooms: Rooms::new(input.workload, target, &likely.projection),
+            rooms: Rooms::new(input.workload, target, &likely),
             capacity: real_use::total(unplaced.hosts().iter().map(|host| host.space.registered)),
             real_use: RealUse::of(input),
             has_asked_for_use: false,
@@ -78,10 +78,10 @@ impl<'t> Trial<'t> {
     /// Counts on an instance that is not there yet.
     pub fn add_new(&mut self, kind: KindId, zone: &'t str) {
         self.unplaced.add_new(kind, Presence::Coming);
-        let host = self.likely.add_new(kind, zone);
-        let [cpu, memory] = real_use::total([host.space.registered].into_iter());
+        let at = self.likely.add_new(kind, zone);
+        let [cpu, memory] = real_use::total([self.likely.projection.hosts()[at].space.registered].into_iter());
         self.capacity = [self.capacity[0] + cpu, self.capacity[1] + memory];
-        self.rooms.add(host);
+        self.rooms.add(&self.likely, at);
     }
 
     pub fn is_given_up(&self, id: HostId) -> bool {
@@ -113,7 +113,7 @@ impl<'t> Trial<'t> {
             let [cpu, memory] = real_use::total([host.space.registered].into_iter());
             capacity = [capacity[0] - cpu, capacity[1] - memory];
         }
-        let rooms = self.rooms.after(at.map(|at| &self.likely.projection.hosts()[at]), &self.likely.changes(&landing));
+        let rooms = self.rooms.after(&self.likely, at, &landing);
         let objection = (self.harm_to_services(candidate, &landing, onto))
             .or_else(|| self.doubt(candidate, &moving, onto))
             .or_else(|| self.rooms.shortfall(candidate, &rooms, matches!(onto, Onto::Paper)))

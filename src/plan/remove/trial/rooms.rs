@@ -4,11 +4,12 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
+use super::likely::{Landing, LikelyPlacement};
 use crate::plan::hold::RemovalHold;
 use crate::plan::remove::candidate::Candidate;
 use crate::plan::target::Target;
 use crate::room::placement::Space;
-use crate::room::projection::{ProjectedHost, Projection};
+use crate::room::projection::ProjectedHost;
 use crate::room::workload::{KindId, ShapeId, Workload};
 
 /// For each of the target's shapes, and then for each deployment that room is kept for.
@@ -24,32 +25,49 @@ pub struct Rooms<'r> {
 }
 
 impl<'r> Rooms<'r> {
-    pub fn new(workload: &'r Workload<'r>, target: &'r Target<'r>, projection: &Projection) -> Self {
-        // Like the slots, these are sums over instances, whatever addresses are left: an instance that goes frees its own.
-        let room_for = |shape| projection.rooms_for(shape).map(|(_, room)| u64::from(room)).sum();
+    pub fn new(workload: &'r Workload<'r>, target: &'r Target<'r>, likely: &LikelyPlacement) -> Self {
+        let room_for = |shape| likely.projection.rooms_for(shape).map(|(_, room)| u64::from(room)).sum();
         let for_rollouts = target.rollouts.standing.iter().map(|room| room_for(room.shape));
-        let left = projection.rooms(&target.calculator).into_iter().chain(for_rollouts).collect();
-        Self { workload, target, left, of_idle: RefCell::default() }
+        let sums = likely.projection.rooms(&target.calculator).into_iter().chain(for_rollouts).collect();
+        let rooms = Self { workload, target, left: Vec::new(), of_idle: RefCell::default() };
+        Self { left: rooms.within_addresses(sums, likely, None), ..rooms }
     }
 
     pub fn has_headroom(&self) -> bool {
         self.left.iter().zip(&self.target.headroom).all(|(left, wanted)| left >= wanted)
     }
 
-    pub fn add(&mut self, host: &ProjectedHost) {
-        self.left = self.with(self.left.clone(), host, u64::saturating_add);
+    pub fn add(&mut self, likely: &LikelyPlacement, at: usize) {
+        let sums = self.with(self.left.clone(), &likely.projection.hosts()[at], u64::saturating_add);
+        self.left = self.within_addresses(sums, likely, None);
     }
 
     pub fn set(&mut self, left: Amounts) {
         self.left = left;
     }
 
-    /// What is left once one instance is `gone`, and others have changed as given.
-    pub fn after(&self, gone: Option<&ProjectedHost>, changes: &[[&ProjectedHost; 2]]) -> Amounts {
+    /// What is left once one instance is `gone`, and its tasks have landed on others.
+    pub fn after<'l>(&self, likely: &LikelyPlacement<'l>, gone: Option<usize>, landing: &Landing<'l>) -> Amounts {
+        let changes = likely.changes(landing);
         let added =
             changes.iter().fold(self.left.clone(), |left, [_, after]| self.with(left, after, u64::saturating_add));
-        let lost = changes.iter().map(|[before, _]| *before).chain(gone);
-        lost.fold(added, |left, before| self.with(left, before, u64::saturating_sub))
+        let lost = changes.iter().map(|[before, _]| *before).chain(gone.map(|at| &likely.projection.hosts()[at]));
+        self.within_addresses(
+            lost.fold(added, |left, before| self.with(left, before, u64::saturating_sub)),
+            likely,
+            gone,
+        )
+    }
+
+    /// Where a subnet has too few addresses for a deployment, its room is no sum over instances, and is counted again.
+    fn within_addresses(&self, mut sums: Amounts, likely: &LikelyPlacement, gone: Option<usize>) -> Amounts {
+        for (sum, room) in sums[self.target.headroom.len()..].iter_mut().zip(&self.target.rollouts.standing) {
+            let subnets = self.workload.shapes[room.shape].subnets.as_ref();
+            if subnets.is_some_and(|subnets| likely.projection.addresses.may_run_out(subnets, room.tasks.into())) {
+                *sum = likely.room_for(room.shape, gone);
+            }
+        }
+        sums
     }
 
     /// The weightiest need that has lost room and now falls short. A broken instance goes whatever that does to them.
