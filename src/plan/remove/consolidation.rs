@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::candidate::Candidate;
 use super::remover::{Remover, Tried};
 use super::trial::Onto;
+use crate::cluster::settings::Headroom;
 use crate::cluster::state::{RemovalReason, SpareRecord, Stored};
 use crate::plan::hold::RemovalHold;
 use crate::plan::input::GroupInput;
@@ -113,8 +114,10 @@ fn not_yet(remover: &Remover, candidate: &Candidate) -> Option<RemovalHold> {
 
 /// Tasks have lately waited in spite of a headroom. Deployments and rises come in runs, so the next would wait too.
 fn was_caught_short(group: &GroupInput, now: Timestamp) -> bool {
-    let pause = WAITS_AFTER_A_SHORTAGE * group.settings.consolidation.wait;
-    group.settings.headroom.slots() != Some(0) && group.supply.launches.behind.is_some_and(|at| now < at + pause)
+    let (settings, pause) = (group.settings, WAITS_AFTER_A_SHORTAGE * group.settings.consolidation.wait);
+    let headroom = || settings.schedule.at(now).and_then(|window| window.headroom).unwrap_or(settings.headroom);
+    group.supply.launches.behind.is_some_and(|at| now < at + pause)
+        && !matches!(headroom(), Headroom::Slots(0) | Headroom::Percent(0))
 }
 
 /// Brings each group's record of spare room up to date, and says how many more instances it has been able to spare

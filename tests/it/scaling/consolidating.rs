@@ -87,8 +87,13 @@ fn once_tasks_have_waited_in_spite_of_a_headroom_none_is_moved_for_two_hours() {
     rig.run(15, 4);
     assert_eq!(rig.desired("main"), 1);
 
+    let (mut rig, _) = after_a_burst_of(14, "1");
+    rig.account().group("main").set_tag("aot_schedule", "00:00-24:00 headroom=0");
+    rig.run(5, 2);
+    assert!(rig.moved > 0, "a window's headroom is the one that counts");
+
     // Twelve tasks fit, so that group grew only for its headroom.
-    for (tasks, headroom) in [(12, "1"), (14, "0")] {
+    for (tasks, headroom) in [(12, "1"), (14, "0"), (14, "0%")] {
         assert_eq!(after_a_burst_of(tasks, headroom).0.desired("main"), 1, "{tasks} tasks at headroom {headroom}");
     }
 }
