@@ -188,8 +188,8 @@ fn count_as_going(remover: &mut Remover, drained: &Candidate, mark: Drain, verdi
     }
     if mark.empty && mark.why.moves_by_choice() && *verdict == Verdict::Finish {
         // Giving back what was bought for a drain that failed shows nothing.
-        let grew = remover.input.groups.iter().filter_map(|group| group.supply.launches.grew).max();
-        let is_for_it = |struck: Timestamp| grew.is_some_and(|grew| grew.duration_until(struck).abs() <= BOUGHT_WITHIN);
+        let mut grew = remover.input.groups.iter().filter_map(|group| group.supply.launches.grew);
+        let is_for_it = |struck: Timestamp| grew.any(|grew| grew.duration_until(struck).abs() <= BOUGHT_WITHIN);
         if !group.state.setbacks.last_strike(Subject::Moves).is_some_and(is_for_it) {
             removals.setbacks.forgive(Subject::Moves);
         }

@@ -71,6 +71,7 @@ fn scaling_is_safe_in_bad_weather_and_settles_afterwards() {
 fn rare_cases_break_no_rule() {
     let cases = [
         (925, "a renewal moves one service twice in a row"),
+        (7341, "tasks that are sent to a preferred group land elsewhere"),
         (9896, "the other scaler buys back for a task that nothing can run"),
         (13_252, "a drain costs more room than its instance had"),
         (20_700, "drains are taken back beside a deployment that is stuck for good"),
