@@ -125,7 +125,7 @@ def history(cluster: Cluster) -> Json:
     return {
         **{"version": 2, "cluster": cluster.name, "from": "2026-03-02T00:00:00Z", "minutes": cluster.days * 1440},
         "services": [service(at, own) for at, own in enumerate(tasks)],
-        **{"notes": ["This cluster, its history and its prices are made up."], "fleet": fleet, "obstacles": []},
+        **{"notes": ["Prices, history and the cluster itself are made up."], "fleet": fleet, "obstacles": []},
     }
 
 

@@ -39,7 +39,7 @@ pub struct Args {
     /// How far to look back. The last 14 days are replayed, and all are billed
     #[arg(long, value_name = "N", default_value_t = MOST_DAYS, value_parser = value_parser!(u32).range(2..=i64::from(MOST_BILLED_DAYS)))]
     days: u32,
-    /// Of one instance for one hour, in any currency, in place of the list prices
+    /// Of one instance for one hour, in any currency, in place of the list prices. For mixed types, their mean
     #[arg(long, value_name = "AMOUNT", value_parser = price)]
     price: Option<f64>,
     /// What a savings plan takes off the instances that are not Spot

@@ -21,8 +21,11 @@ pub fn html(account: &AccountEstimate) -> String {
             None => format!("<p>No fair figure can be given.</p>{}", list(&estimate.obstacles)),
         };
         let (name, open) = (escaped(&estimate.cluster), if at < MOST_OPEN { " open" } else { "" });
-        let saves =
-            estimate.total.map(|total| format!("could save {} a month", text::saved(total))).unwrap_or_default();
+        let saves = match (estimate.gain(), estimate.total) {
+            (Some(gain), _) => format!("could save {} a month", text::saved(gain)),
+            (None, Some(_)) => "would save nothing".into(),
+            (None, None) => String::new(),
+        };
         body += &format!(
             "<details class=\"cluster\"{open}><summary><h2>{name}</h2> {saves}</summary><div id=\"c{at}\">{details}</div></details>\n"
         );
@@ -31,24 +34,31 @@ pub fn html(account: &AccountEstimate) -> String {
 }
 
 fn cluster(estimate: &Estimate, figures: &Figures) -> String {
-    let changes = estimate.levers.iter().filter(|lever| lever.name == "scaling" || lever.saving.saved_percent > 0.0);
-    let changes = changes.map(|lever| {
+    let advice = estimate.gain().map(|_| advice(estimate, figures));
+    format!(
+        "<p>{}</p><div class=\"pair\"><div>{}</div><figure>{}</figure></div>{}{}<h3>What this assumes</h3>{}",
+        escaped(&text::bill(estimate, figures)),
+        waterfall(estimate, figures),
+        chart::svg(figures, estimate.from),
+        advice.unwrap_or_else(|| format!("<p>{}</p>", escaped(&text::total(estimate)))),
+        table(text::WEEKS, text::weeks(estimate), false),
+        list(&estimate.assumptions),
+    )
+}
+
+fn advice(estimate: &Estimate, figures: &Figures) -> String {
+    let changes = estimate.levers.iter().filter(|lever| lever.is_advised).map(|lever| {
         let waits = format!("{:.1}% of tasks would wait.", lever.waited_percent);
         format!("<dt>{}</dt><dd>{} <span>{waits}</span></dd>", lever.name, escaped(&lever.change))
     });
     format!(
-        "<p>{}</p><div class=\"pair\"><div>{}</div><figure>{}</figure></div><h3>The changes, in order</h3><dl>{}</dl>{}<p>{}</p>\
-         <p>To begin, deploy the function and set the tags <code>{}</code>. {}</p>{}<h3>What this assumes</h3>{}",
-        escaped(&text::bill(estimate, figures)),
-        waterfall(estimate, figures),
-        chart::svg(figures, estimate.from),
+        "<h3>The changes, in order</h3><dl>{}</dl>{}<p>{}</p>\
+         <p>To begin, deploy the function and set the tags <code>{}</code>. {}</p>",
         changes.collect::<String>(),
         table(text::RESIZED, text::resized(estimate), false),
         escaped(&text::scaling(figures)),
         escaped(&figures.tags.join(" ")),
         escaped(&text::next_steps(estimate, figures).replace('`', "")),
-        table(text::WEEKS, text::weeks(estimate), false),
-        list(&estimate.assumptions),
     )
 }
 

@@ -40,10 +40,12 @@ pub fn cluster(page: &mut Page, estimate: &Estimate) {
     page.more(resized(estimate).count().saturating_sub(MOST_RESIZED_SHOWN), "service");
     table(page, WEEKS, weeks(estimate));
     page.list("What this assumes", &estimate.assumptions);
-    page.heading(&format!("To begin, deploy the function and tag {}", some_of(&figures.groups, 5)));
-    figures.tags.iter().for_each(|tag| page.unwrapped(tag));
-    page.gap();
-    page.paragraph(&next_steps(estimate, figures));
+    if estimate.gain().is_some() && !figures.groups.is_empty() {
+        page.heading(&format!("To begin, deploy the function and tag {}", some_of(&figures.groups, 5)));
+        figures.tags.iter().for_each(|tag| page.unwrapped(tag));
+        page.gap();
+        page.paragraph(&next_steps(estimate, figures));
+    }
 }
 
 pub fn account(page: &mut Page, account: &AccountEstimate) {
@@ -54,7 +56,7 @@ pub fn account(page: &mut Page, account: &AccountEstimate) {
     page.list("No fair figure can be given", refused);
     page.list("Prices", prices(account));
     page.gap();
-    page.paragraph("`estimate CLUSTER` shows the changes to make, and --report FILE.html does for all.");
+    page.paragraph("For the changes to make, add --report FILE.html.");
 }
 
 fn table<const N: usize>(page: &mut Page, columns: [Column; N], rows: impl Iterator<Item = [String; N]>) {
@@ -68,7 +70,8 @@ fn table<const N: usize>(page: &mut Page, columns: [Column; N], rows: impl Itera
 /// What the clusters' assumptions say of prices, each once.
 pub fn prices(account: &AccountEstimate) -> BTreeSet<&str> {
     let lines = account.clusters.iter().flat_map(|one| &one.assumptions).map(String::as_str);
-    lines.filter(|line| line.to_lowercase().contains("price") || line.starts_with("An instance costs")).collect()
+    let openings = ["Prices", "No list price", "An instance costs"];
+    lines.filter(|line| openings.iter().any(|opening| line.starts_with(opening))).collect()
 }
 
 pub fn headline(account: &AccountEstimate) -> String {
@@ -95,7 +98,7 @@ pub fn rank(estimate: &Estimate) -> [String; 6] {
         figures.map_or_else(unknown, |figures| amount(figures.actual.money_a_month, figures.actual.hours_a_month)),
         percent(figures.and_then(|figures| figures.reserved_percent)),
         percent(figures.and_then(|figures| figures.used_percent)),
-        estimate.total.map_or_else(unknown, saved),
+        figures.map_or_else(unknown, |_| estimate.gain().map_or("nothing".into(), saved)),
         estimate.largest_lever().map_or_else(unknown, |lever| lever.name.into()),
     ]
 }
@@ -115,9 +118,9 @@ pub fn bill(estimate: &Estimate, Figures { actual, scarcer, reserved_percent, us
 }
 
 pub fn total(estimate: &Estimate) -> String {
-    match estimate.total.filter(|total| total.saved_percent > 0.0) {
+    match estimate.gain() {
         Some(total) => format!("All levers together would save {} a month.", saved(total)),
-        None => "No lever would lower that.".into(),
+        None => "No lever would lower that. For the bill, leave it as it is.".into(),
     }
 }
 

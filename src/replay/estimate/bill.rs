@@ -13,7 +13,7 @@ const LISTED: &str = "Prices are AWS's list prices for the instances alone, in U
 /// What the user says of prices.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pricing {
-    /// Of any of today's instances for an hour.
+    /// The mean for an hour of the instances that ran.
     pub price: Option<f64>,
     /// Off what is not Spot.
     pub discount_percent: f64,
@@ -55,43 +55,54 @@ pub struct Resized {
 }
 
 impl Pricing {
-    /// Gives each kind and offer the price to reckon with, and says whether that is money. If not, it stands for the size.
+    /// Gives each kind and offer the price to reckon with, and says whether that is money. If not, an hour of the mean
+    /// instance costs 1.
     pub fn apply(self, fleet: &mut Fleet) -> bool {
-        let kinds = || fleet.groups.iter().flat_map(|group| &group.kinds);
-        let listed = kinds().map(|kind| kind.price).sum::<Option<f64>>().map(|sum| sum / kinds().count() as f64);
-        // Other types cost as much more or less than today's as the list says.
-        let scale = listed.map(|listed| self.price.map_or(1.0, |price| price / listed.max(1e-9)));
-        let off = |spot: bool| if spot { 1.0 } else { 1.0 - self.discount_percent / 100.0 };
-        fleet.offers.retain(|_| scale.is_some());
-        for (offer, scale) in fleet.offers.iter_mut().zip(scale.into_iter().cycle()) {
+        let is_listed = fleet.groups.iter().flat_map(|group| &group.kinds).all(|kind| kind.price.is_some());
+        let (mut cost, mut hours) = (0.0, 0.0);
+        for group in &mut fleet.groups {
+            for (kind, record) in group.kinds.iter_mut().zip(&group.pool.kinds) {
+                let price = kind.price.filter(|_| is_listed).unwrap_or(weight(record.registered.plus(kind.daemons)));
+                let ran: f64 = kind.hours.iter().skip(fleet.earlier_hours).sum();
+                (kind.price, cost, hours) = (Some(price), cost + ran * price, hours + ran);
+            }
+        }
+        // Each type costs as much more or less than the mean as the list says, or else its size.
+        let mean = self.price.or((!is_listed).then_some(1.0));
+        let scale = mean.map_or(1.0, |mean| mean * hours / cost.max(1e-9));
+        let is_money = is_listed || self.price.is_some();
+        let off = |spot: bool| if spot || !is_money { 1.0 } else { 1.0 - self.discount_percent / 100.0 };
+        fleet.offers.retain(|_| is_listed);
+        for offer in &mut fleet.offers {
             (offer.on_demand, offer.spot) =
                 (offer.on_demand * scale * off(false), offer.spot.map(|price| price * scale));
         }
-        for group in &mut fleet.groups {
-            for (kind, record) in group.kinds.iter_mut().zip(&group.pool.kinds) {
-                let money = self.price.or(listed.and(kind.price)).map(|price| price * off(kind.spot));
-                kind.price = money.or(Some(weight(record.registered.plus(kind.daemons))));
-            }
+        for kind in fleet.groups.iter_mut().flat_map(|group| &mut group.kinds) {
+            kind.price = kind.price.map(|price| price * scale * off(kind.spot));
         }
-        self.price.or(listed).is_some()
+        is_money
     }
 
     pub fn assumption(self, is_money: bool, fleet: &Fleet) -> String {
         let mut kinds = fleet.groups.iter().flat_map(|group| group.kinds.iter().zip(&group.pool.kinds));
-        let has_spot = kinds.clone().any(|(kind, _)| kind.spot);
+        let (is_mixed, has_spot) = (kinds.clone().count() > 1, kinds.clone().any(|(kind, _)| kind.spot));
         let has_types = kinds.all(|(_, record)| types::offer_of(record, &fleet.offers).is_some());
         let prices = match self.price {
             _ if !is_money => {
-                return "No list price is known for some instances, so there are only hours; --price gives money."
-                    .into();
+                let hours = if is_mixed { "hours of today's mean size" } else { "hours" };
+                return format!(
+                    "No list price is known for some instances, so there are only {hours}; --price gives money."
+                );
+            }
+            Some(price) if is_mixed => {
+                let by = if has_types { "list price" } else { "size" };
+                format!("An instance costs {price} an hour on average, and each type more or less by its {by}")
             }
             Some(price) if has_types => {
                 format!("An instance costs {price} an hour, and other types more or less as their list prices do")
             }
             Some(price) => format!("An instance costs {price} an hour"),
-            None if has_spot => {
-                format!("{LISTED}, with Spot at its mean over these days")
-            }
+            None if has_spot => format!("{LISTED}, with Spot at its mean over these days"),
             None => LISTED.into(),
         };
         match self.discount_percent {

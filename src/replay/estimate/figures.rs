@@ -57,6 +57,7 @@ pub struct Figures {
 pub struct Cost {
     pub instance_hours: f64,
     pub peak_instances: u32,
+    /// Without prices, instances of mixed sizes count by their sizes.
     pub hours_a_month: f64,
     pub money_a_month: Option<f64>,
 }
@@ -81,6 +82,9 @@ pub struct Lever {
     /// For `right_size`, the largest saving first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<Resized>,
+    /// Otherwise `change` only says why there is none.
+    #[serde(skip)]
+    pub is_advised: bool,
 }
 
 /// Every cluster on EC2.
@@ -88,6 +92,7 @@ pub struct Lever {
 pub struct AccountEstimate {
     /// Of the clusters that have a figure. `None` unless all of those have prices.
     pub money_a_month: Option<f64>,
+    /// A cluster whose levers would cost more is left as it is.
     pub money_saved_a_month: Option<f64>,
     /// The largest saving first.
     pub clusters: Vec<Estimate>,
@@ -98,8 +103,13 @@ impl Estimate {
         Self { cluster: cluster.to_owned(), obstacles: vec![obstacle], ..Self::default() }
     }
 
+    /// The total, unless the cluster is best left as it is.
+    pub fn gain(&self) -> Option<Saving> {
+        self.total.filter(|total| total.saved_percent > 0.0)
+    }
+
     pub fn largest_lever(&self) -> Option<&Lever> {
-        let gaining = self.levers.iter().filter(|lever| lever.saving.saved_percent > 0.0);
+        let gaining = self.levers.iter().filter(|lever| lever.saving.saved_percent > 0.0 && self.gain().is_some());
         gaining.max_by(|a, b| a.saving.saved_percent.total_cmp(&b.saving.saved_percent))
     }
 }
@@ -111,7 +121,9 @@ impl AccountEstimate {
         let known = || clusters.iter().filter_map(|one| one.figures.as_ref().zip(one.total));
         Self {
             money_a_month: known().next().and(known().map(|(figures, _)| figures.actual.money_a_month).sum()),
-            money_saved_a_month: known().next().and(known().map(|(_, total)| total.money_saved_a_month).sum()),
+            money_saved_a_month: known()
+                .next()
+                .and(known().map(|(_, total)| Some(total.money_saved_a_month?.max(0.0))).sum()),
             clusters,
         }
     }

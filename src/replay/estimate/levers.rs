@@ -6,11 +6,13 @@ use super::parallel::in_parallel;
 use super::past::{Fleet, KindPast, Past, amounts};
 use super::trial::{Outcome, Trial};
 use super::types::{self, Choice, Search};
-use crate::cluster::model::{Binpack, MOST_INSTANCES};
+use crate::cluster::model::{Binpack, Group, MOST_INSTANCES};
 use crate::replay::simulate::Placement;
 use crate::text::some_of;
 
 pub const NAMES: [&str; 6] = ["scaling", "min_size", "binpack", "right_size", "instance_type", "graviton"];
+const MIN_SIZE: usize = 1;
+const RIGHT_SIZE: usize = 3;
 /// A lever must gain this share of the bill. Two replays of one cluster differ by as much.
 const LEAST_GAIN: f64 = 0.005;
 /// Of the sizes that arithmetic favours, so many are replayed for each architecture.
@@ -22,6 +24,8 @@ pub struct Step {
     pub trial: Trial,
     pub outcome: Outcome,
     pub change: String,
+    /// It gains nothing by itself, and is kept for the levers after it.
+    is_a_means: bool,
 }
 
 pub struct Levers {
@@ -43,6 +47,10 @@ pub fn pull(past: &Past, fleet: &Fleet, actual: &Outcome, progress: &(dyn Fn() +
     let mut guess = scaling.trial.clone();
     guess.scene.placement = if fleet.placement == Placement::Spread { Placement::Binpack } else { Placement::Spread };
     guess.scene.seed += 1;
+    for (pool, (fewest, _)) in scaling.trial.scene.pools.iter_mut().zip(&scaling.outcome.sizes) {
+        // A MinSize that holds nothing up yet may hold up a later lever.
+        pool.group.min = if *fewest > pool.group.min { 0 } else { pool.group.min };
+    }
     progress();
     let (otherwise, steps) = std::thread::scope(|scope| {
         let otherwise = fleet.is_guessed.then(|| scope.spawn(|| guess.play()));
@@ -51,6 +59,7 @@ pub fn pull(past: &Past, fleet: &Fleet, actual: &Outcome, progress: &(dyn Fn() +
         (1..steps.len()).for_each(|_| progress());
         hardware(&mut steps, fleet);
         (0..2).for_each(|_| progress());
+        keep_only_means_that_are_used(&mut steps, fleet);
         (otherwise.and_then(|thread| thread.join().ok()?.ok()), steps)
     });
     Ok(Levers { steps, mode, headroom, otherwise: otherwise.map(|outcome| outcome.cost_a_month) })
@@ -66,13 +75,24 @@ fn gains(step: &Step, before: &Step) -> bool {
     step.outcome.cost_a_month < bill * (1.0 - LEAST_GAIN) && regret(&step.outcome, bill) < regret(&before.outcome, bill)
 }
 
+/// The step, if it gains. One that `may_help` later levers need only do no harm.
+fn worth_taking(step: Step, before: &Step, may_help: bool) -> Option<Step> {
+    let Outcome { cost_a_month, instance_hours, .. } = before.outcome;
+    if gains(&step, before) {
+        return Some(step);
+    }
+    let is_harmless = regret(&step.outcome, cost_a_month) <= regret(&before.outcome, cost_a_month) + LEAST_GAIN;
+    let outcome = Outcome { cost_a_month, instance_hours, ..step.outcome };
+    (may_help && is_harmless).then_some(Step { outcome, is_a_means: true, ..step })
+}
+
 fn last(steps: &[Option<Step>]) -> &Step {
     steps.iter().flatten().next_back().expect("scaling is always a step")
 }
 
 fn play((trial, words): &Idea) -> Option<Step> {
     let outcome = trial.play().ok()?;
-    Some(Step { trial: trial.clone(), change: words(&outcome), outcome })
+    Some(Step { trial: trial.clone(), change: words(&outcome), outcome, is_a_means: false })
 }
 
 fn scaling(mut today: Trial, fleet: &Fleet, actual: &Outcome) -> Result<(Step, &'static str, &'static str), String> {
@@ -104,9 +124,13 @@ fn scaling(mut today: Trial, fleet: &Fleet, actual: &Outcome) -> Result<(Step, &
         let groups = some_of(&Vec::from_iter(ours().map(|pool| &pool.group.name)), 5);
         let others =
             if mode == "in" { "keep managed scaling, at a target of 100" } else { "turn off what else scales it" };
-        let change =
-            format!("Tag {groups} with aot_scaling={mode} aot_headroom={headroom} aot_consolidate=yes, and {others}.");
-        trial.play().map(|outcome| (Step { trial, outcome, change }, mode, headroom))
+        let change = match ours().count() {
+            0 => "None: its instances are in no Auto Scaling group, and scaling needs one.".into(),
+            _ => format!(
+                "Tag {groups} with aot_scaling={mode} aot_headroom={headroom} aot_consolidate=yes, and {others}."
+            ),
+        };
+        trial.play().map(|outcome| (Step { trial, outcome, change, is_a_means: false }, mode, headroom))
     });
     let played = played.into_iter().collect::<Result<Vec<_>, _>>()?;
     let bill = played[0].0.outcome.cost_a_month;
@@ -116,17 +140,17 @@ fn scaling(mut today: Trial, fleet: &Fleet, actual: &Outcome) -> Result<(Step, &
 
 /// They are replayed at once, each as if those before it gain. After one that does not, the rest are replayed again.
 fn settings(steps: &mut Vec<Option<Step>>, past: &Past, fleet: &Fleet) {
-    type Lever<'l> = &'l dyn Fn(&Trial, &Outcome) -> Option<Idea>;
-    let levers: [Lever; 3] = [&min_size, &|trial, _| binpack(trial, past, fleet), &|trial, _| right_size(trial, past)];
+    type Lever<'l> = &'l dyn Fn(&Trial) -> Option<Idea>;
+    let levers: [Lever; 3] = [&min_size, &|trial| binpack(trial, past, fleet), &|trial| right_size(trial, past)];
     while steps.len() <= levers.len() {
         let (mut trial, mut ideas) = (last(steps).trial.clone(), Vec::new());
         for lever in &levers[steps.len() - 1..] {
-            ideas.push(lever(&trial, &last(steps).outcome));
+            ideas.push(lever(&trial));
             trial = ideas.iter().flatten().next_back().map_or(trial, |idea| idea.0.clone());
         }
         for played in in_parallel(&ideas, |idea| idea.as_ref().map(play)) {
-            let was_tried = played.is_some();
-            steps.push(played.flatten().filter(|step| gains(step, last(steps))));
+            let (was_tried, may_help) = (played.is_some(), [MIN_SIZE, RIGHT_SIZE].contains(&steps.len()));
+            steps.push(played.flatten().and_then(|step| worth_taking(step, last(steps), may_help)));
             if was_tried && steps[steps.len() - 1].is_none() {
                 break;
             }
@@ -134,21 +158,31 @@ fn settings(steps: &mut Vec<Option<Step>>, past: &Past, fleet: &Fleet) {
     }
 }
 
-fn min_size(before: &Trial, outcome: &Outcome) -> Option<Idea> {
-    let (mut trial, mut held) = (before.clone(), Vec::new());
-    for (at, group) in trial.scene.pools.iter_mut().map(|pool| &mut pool.group).enumerate() {
-        if !group.name.is_empty() && group.min > 0 && outcome.sizes[at].0 <= group.min {
-            held.push((at, group.name.clone(), std::mem::take(&mut group.min)));
-        }
+/// It gets its words once it is known how far the later levers go down.
+fn min_size(before: &Trial) -> Option<Idea> {
+    let mut trial = before.clone();
+    let groups = trial.scene.pools.iter_mut().map(|pool| &mut pool.group).filter(|group| !group.name.is_empty());
+    let lifted: u32 = groups.map(|group| std::mem::take(&mut group.min)).sum();
+    (lifted > 0).then(|| (trial, Box::new(|_: &Outcome| String::new()) as _))
+}
+
+/// A change that saves nothing alone is named only if a later one counts on it.
+fn keep_only_means_that_are_used(steps: &mut [Option<Step>], fleet: &Fleet) {
+    if steps[RIGHT_SIZE + 1..].iter().all(Option::is_none) {
+        steps[RIGHT_SIZE].take_if(|step| step.is_a_means);
     }
-    let is_held = !held.is_empty();
-    let words = move |outcome: &Outcome| {
-        let lowered = held.iter().filter(|(at, _, min)| outcome.sizes[*at].0 < *min);
-        let parts: Vec<_> =
-            lowered.map(|(at, name, min)| format!("of {name} from {min} to {}", outcome.sizes[*at].0)).collect();
-        format!("Lower MinSize {}.", parts.join(", and "))
-    };
-    is_held.then(|| (trial, Box::new(words) as _))
+    let lowered = fleet.groups.iter().enumerate().filter_map(|(at, past)| {
+        let Group { name, min, .. } = &past.pool.group;
+        let fewest = steps.iter().flatten().map(|step| step.outcome.sizes[at].0).min()?;
+        (fewest < *min).then(|| format!("of {name} from {min} to {fewest}"))
+    });
+    let lowered: Vec<String> = lowered.collect();
+    let step = steps[MIN_SIZE].take().unwrap_or_else(|| Step { is_a_means: true, ..last(&steps[..MIN_SIZE]).clone() });
+    let change = format!("Lower MinSize {}.", lowered.join(", and "));
+    steps[MIN_SIZE] = (!lowered.is_empty()).then_some(Step { change, ..step });
+    for step in steps.iter_mut().flatten().filter(|step| step.is_a_means) {
+        step.change += " Alone that saves nothing, but the later levers count on it.";
+    }
 }
 
 fn binpack(before: &Trial, past: &Past, fleet: &Fleet) -> Option<Idea> {
@@ -170,7 +204,7 @@ fn binpack(before: &Trial, past: &Past, fleet: &Fleet) -> Option<Idea> {
         }
     }
     let change = format!(
-        "Give {} the placement strategy of a spread over zones, and then binpack on {field}.",
+        "Give each service that does not pack ({}) the placement strategy of a spread over zones, and then binpack on {field}.",
         some_of(&names, 8)
     );
     (!names.is_empty()).then(|| (trial, Box::new(move |_: &Outcome| change.clone()) as _))
@@ -180,7 +214,7 @@ fn right_size(before: &Trial, past: &Past) -> Option<Idea> {
     let (mut trial, resized) = (before.clone(), super::bill::resized(past));
     resized.iter().for_each(|one| trial.resize(one.job, one.to));
     let parts: Vec<_> = resized.iter().map(|one| format!("{} from {} to {}", one.name, one.from, one.to)).collect();
-    let change = format!("Lower the CPU and memory of {}.", some_of(&parts, 5));
+    let change = format!("Lower the reservations (CPU/memory) of {}.", some_of(&parts, 5));
     (!parts.is_empty()).then(|| (trial, Box::new(move |_: &Outcome| change.clone()) as _))
 }
 
@@ -223,18 +257,29 @@ fn other_types(before: &Trial, outcome: &Outcome, fleet: &Fleet, to_arm: bool, r
         let Some(choice) = choices.get(rank).or(choices.first()) else { continue };
         is_news |= rank < choices.len() && (!to_arm || choice.offers[0].arm != was_arm);
         replace_kinds(&mut trial, &search, choice);
-        changed.push((at, pool.group.clone(), Vec::from_iter(choice.offers.iter().map(|offer| offer.name.clone()))));
+        changed.push((at, pool.group.clone(), type_names(&search, choice)));
     }
     let words = move |outcome: &Outcome| {
-        let part = |(at, group, names): &(usize, crate::cluster::model::Group, Vec<String>)| {
+        let part = |(at, group, names): &(usize, Group, String)| {
             let peak = Some(outcome.sizes[*at].1).filter(|&peak| peak > group.max);
             let max = peak.map(|peak| format!(", with a MaxSize of {peak} or more")).unwrap_or_default();
-            format!("{} on {}{max}", group.name, names.join(" or "))
+            format!("{} on {names}{max}", group.name)
         };
         let first = if to_arm { "Build the images for arm64, and run" } else { "Run" };
         format!("{first} {}.", changed.iter().map(part).collect::<Vec<_>>().join("; and "))
     };
     is_news.then(|| (trial, Box::new(words) as _))
+}
+
+/// On-Demand, the saving is that of the first type alone.
+fn type_names(search: &Search, choice: &Choice) -> String {
+    let names = Vec::from_iter(choice.offers.iter().map(|offer| offer.name.as_str()));
+    match &names[..] {
+        [first, others @ ..] if !others.is_empty() && !search.kinds.iter().any(|kind| kind.spot) => {
+            format!("{first} (with {} to fall back on)", others.join(" or "))
+        }
+        _ => names.join(" or "),
+    }
 }
 
 /// On-Demand instances become the cheapest of the choice's types, and Spot instances each of them in turn.

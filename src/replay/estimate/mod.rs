@@ -83,7 +83,7 @@ fn fill_in(estimate: &mut Estimate, past: &Past, pricing: Pricing, progress: &(d
             one.money_saved_a_month = saving.money_saved_a_month.map(|money| (money * one.freed / freed).round());
         }
         let change = step.as_ref().map_or_else(|| no_change(name, past, &fleet).into(), |step| step.change.clone());
-        estimate.levers.push(Lever { name, saving, waited_percent, change, services });
+        estimate.levers.push(Lever { name, saving, waited_percent, change, services, is_advised: step.is_some() });
         before = after;
     }
     estimate.total = Some(ledger.saving(&ledger.actual, before));
@@ -106,6 +106,7 @@ fn fill_in(estimate: &mut Estimate, past: &Past, pricing: Pricing, progress: &(d
 fn no_change(lever: &str, past: &Past, fleet: &Fleet) -> &'static str {
     match lever {
         "instance_type" | "graviton" if fleet.offers.is_empty() => "Not tried, for lack of list prices.",
+        "instance_type" | "graviton" => "None found that suits the cluster and saves anything.",
         "right_size" if past.services.iter().all(|one| one.smaller.is_none()) => {
             "None: no service is seen to reserve too much."
         }
@@ -135,10 +136,13 @@ impl<'a> Ledger<'a> {
     }
 
     fn cost(&self, outcome: &Outcome) -> Cost {
+        // Without prices, the cost is in hours of the mean instance.
+        let hours_a_month =
+            if self.is_money { outcome.instance_hours * self.spans_a_month } else { outcome.cost_a_month };
         Cost {
             instance_hours: rounded(outcome.instance_hours, 1),
             peak_instances: outcome.peak_instances,
-            hours_a_month: (outcome.instance_hours * self.spans_a_month).round(),
+            hours_a_month: hours_a_month.round(),
             money_a_month: self.is_money.then(|| outcome.cost_a_month.round()),
         }
     }

@@ -49,7 +49,9 @@ fn version_2_opens_whole_and_is_drawn() {
     let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
     assert_eq!(answer["figures"]["actual"]["instance_hours"], 192.0);
     assert!(number(&lever(&answer, "instance_type")["saved_percent"]) > 0.0, "{answer}");
-    assert!(!lever(&answer, "right_size")["change"].to_string().contains("no service is seen"), "{answer}");
+    let right_size = lever(&answer, "right_size");
+    assert!(right_size["change"].to_string().contains("later levers count on it"), "{answer}");
+    assert_eq!((&right_size["saved_percent"], &right_size["services"][0]["to"]["cpu"]), (&json!(0.0), &json!(256)));
     assert!(std::fs::read_to_string(chart).unwrap().contains(">With scaling<"));
 }
 
