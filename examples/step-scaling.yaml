@@ -2,7 +2,7 @@ AWSTemplateFormatVersion: "2010-09-09"
 Description: Grows an Auto Scaling group when it has room for fewer tasks than you want.
 
 # There is no policy for scale-in on purpose: Auto Scaling would pick the instance, busy or not.
-# The group is then scaled by this policy, and ecs-headroom's own scaling leaves it alone.
+# To have instances removed too, tag the group aot_scaling=in, with an aot_headroom of at least the parameter Headroom.
 
 Parameters:
   ClusterName:

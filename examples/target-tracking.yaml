@@ -2,7 +2,7 @@ AWSTemplateFormatVersion: "2010-09-09"
 Description: Grows an Auto Scaling group to the size that ecs-headroom works out, while the function itself stays read-only.
 
 # The group's aot_headroom tag sets the room to keep.
-# The group is then scaled by this policy, and ecs-headroom's own scaling leaves it alone.
+# To have instances removed too, tag the group aot_scaling=in and deploy the function with AllowScaling=true.
 
 Parameters:
   ClusterName:
