@@ -101,7 +101,7 @@ fn sample(minute: &UsageMinute, target: Target, &Input { service, starts, .. }: 
     // The average is over both sets of a blue/green deployment. The idle one uses no CPU, but it does hold memory.
     let sets = if service.rollouts.len() > 1 { (fewest / desired).max(1.0) } else { 1.0 };
     let percent = match target.resource {
-        Resource::Cpu => average * sets,
+        Resource::Cpu => (average * sets).min(highest.unwrap_or(f64::MAX)),
         Resource::Memory => (average * sets).min(highest.unwrap_or(average)),
     };
     // Only the tasks that still run are known. One that has stopped since may have been starting too.

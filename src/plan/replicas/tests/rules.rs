@@ -89,6 +89,8 @@ fn an_idle_set_holds_memory_so_the_serving_one_is_not_taken_to_use_twice_the_ave
         service.running = 8;
     };
     Case::of(4).tag("aot_target_memory", "40").ran(20, 8, 30.0).with(second_set).gives(4, &[]);
+    // Nor can it use more CPU than its busiest task.
+    Case::of(4).ran(20, 8, 35.0).each_minute(|minute| minute.highest_cpu = Some(60.0)).with(second_set).gives(4, &[]);
 }
 
 #[test]
