@@ -42,7 +42,8 @@ impl Inspected {
         }
         let overdue = asking().flat_map(|group| &group.marked).filter(|marked| marked.is_overdue);
         let removals = asking().flat_map(|group| &group.remove).chain(overdue.map(|marked| &marked.removal));
-        let records = unseen(&mut self.records, removals.flat_map(|removal| &removal.records));
+        let records =
+            unseen(&mut self.records, removals.flat_map(|removal| &removal.records).chain(&plan.records_to_check));
         let has_stopped = collect::add_stopped_tasks(session, observed, &records).await?;
         Ok(asking().next().is_some() && self.read_for_moves(session, observed, plan).await? || has_stopped)
     }

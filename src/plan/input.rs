@@ -75,15 +75,22 @@ impl<'a> GroupInput<'a> {
         let permissions = Permissions::of(workload, reads, tagged, allow_scaling);
         let size = new_instance.expected().next().map(|kind| workload.kinds[kind].bare.registered);
         let Resources { gpus, cpu, memory } = size.unwrap_or_default();
+        let outdated = Outdated::of(tagged.group, reads, workload.now());
+        let mut supply = Supply::of(workload, id, permissions.keeps_state);
+        // Renewal notes when what the group launches has changed.
+        let is_known = tagged.settings.renew && !reads.for_growth_only && reads.removal_fault.is_none();
+        if let Some((key, since)) = tagged.state.renewal.image.filter(|_| is_known) {
+            supply.allow_for_change(if key == outdated.image_key { since } else { workload.now() });
+        }
         Self {
             id,
             group: tagged.group,
             settings: tagged.settings,
             state: &tagged.state,
             new_instance,
-            supply: Supply::of(workload, id, permissions.keeps_state),
+            supply,
             permissions,
-            outdated: Outdated::of(tagged.group, reads, workload.now()),
+            outdated,
             preference: Preference {
                 priority: tagged.settings.priority,
                 is_retiring: is_retiring(workload, id),

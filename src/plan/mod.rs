@@ -109,6 +109,7 @@ fn decide(workload: &Workload, reads: &ScalerReads, allow_scaling: bool, is_prev
         holds,
         consolidation: removals.preview,
         tasks_to_check: removals.tasks_to_check,
+        records_to_check: removals.records_to_check,
         needs_cluster_use: removals.needs_cluster_use,
         unmet: growth.unmet,
         load: target.load.as_ref().filter(|_| workload.settings.learns()).map(|load| load.sample),

@@ -13,7 +13,7 @@ use super::outdated::Outdated;
 use super::removal::Move;
 use crate::cluster::model::{Definition, Service, Task};
 use crate::cluster::settings::tags;
-use crate::cluster::state::{LONGEST_DRAIN, Subject};
+use crate::cluster::state::{LONGEST_DRAIN, RemovalReason, Subject};
 use crate::cluster::{Cluster, ScalerReads};
 use crate::room::workload::{Host, Replicas, Role, ShapeId, Workload};
 
@@ -88,14 +88,16 @@ impl<'a> Services<'a> {
         shapes
     }
 
-    /// What keeps one of the host's tasks where it is, however much room there is elsewhere.
-    pub fn objection(&self, host: &Host) -> Option<RemovalHold> {
+    /// What keeps one of the host's tasks where it is, however much room there is elsewhere. A repair is tried even for
+    /// a service that other drains could not move.
+    pub fn objection(&self, host: &Host, why: RemovalReason) -> Option<RemovalHold> {
         self.work(host).find_map(|(task, shape)| match self.of_shape(shape) {
             None => Some(RemovalHold::Standalone { task: task.family().to_owned() }),
             Some(service) if self.reads.protected_tasks.contains(&task.id) => {
                 Some(RemovalHold::TaskProtected { service: service.name.clone() })
             }
-            Some(service) => self.objections[shape].get_or_init(|| self.keeps_in_place(service, task)).clone(),
+            Some(service) => (self.objections[shape].get_or_init(|| self.keeps_in_place(service, task)).clone())
+                .filter(|hold| !(why.is_repair() && matches!(hold, RemovalHold::Stuck { .. }))),
         })
     }
 

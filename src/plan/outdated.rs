@@ -19,7 +19,7 @@ pub struct Outdated<'a> {
     pub members: FxHashMap<&'a str, Difference>,
     /// Stands in stored state for what the group launches.
     pub image_key: u32,
-    /// Some version is hidden behind `$Latest` or `$Default`, and was not read.
+    /// Some version is hidden behind `$Latest` or `$Default`, or the instances' ages matter, and that was not read.
     is_partial: bool,
 }
 
@@ -55,7 +55,10 @@ impl<'a> Outdated<'a> {
                 let Some((_, image)) = launched.iter().find(|(source, _)| *source == own) else {
                     return Some(Difference::Template);
                 };
-                if image.zip(seen).is_some_and(|(image, seen)| image != seen.image) {
+                if image
+                    .zip(seen)
+                    .is_some_and(|(image, seen)| image != seen.image && !group.other_images.contains(&seen.image))
+                {
                     return Some(Difference::Image);
                 }
             }
@@ -69,7 +72,10 @@ impl<'a> Outdated<'a> {
             let read = reads.templates.get(template).into_iter();
             read.flat_map(|read| read.image.iter().chain([&read.number])).for_each(|part| key.update(part.as_bytes()));
         }
-        Self { members, image_key: key.finalize(), is_partial: launched.is_none() }
+        group.other_images.iter().for_each(|image| key.update(image.as_bytes()));
+        let lacks_ages =
+            group.max_lifetime_seconds.is_some() && reads.ec2_instances.is_empty() && !group.members.is_empty();
+        Self { members, image_key: key.finalize(), is_partial: launched.is_none() || lacks_ages }
     }
 
     pub fn has(&self, ec2_id: &str) -> bool {

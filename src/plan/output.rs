@@ -31,6 +31,9 @@ pub struct Plan {
     /// The tasks whose protection would change this plan.
     #[serde(skip)]
     pub tasks_to_check: Vec<String>,
+    /// The records whose stopping tasks would, although no drain begins there yet.
+    #[serde(skip)]
+    pub records_to_check: Vec<String>,
     /// The cluster's real use would change it.
     #[serde(skip)]
     pub needs_cluster_use: bool,

@@ -85,6 +85,15 @@ impl Supply {
         Self { there: serving + ordered, coming, coming_zones, trouble, launches, holds, newest }
     }
 
+    /// Launches that were late say nothing against a launch template that has changed since.
+    pub fn allow_for_change(&mut self, at: Timestamp) {
+        if let Some(Trouble { hold: GrowthHold::LateLaunch { .. }, allowed }) = &mut self.trouble
+            && self.launches.grew < Some(whole_seconds(at))
+        {
+            *allowed = u32::from(self.coming == 0);
+        }
+    }
+
     /// Whether launches have been late, and none has joined since although some are wanted.
     pub fn is_stuck(&self, added: u32) -> bool {
         self.launches.strikes > 0 && self.launches.late + self.coming + added > 0

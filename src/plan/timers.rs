@@ -54,7 +54,8 @@ pub fn stopping_on<'w>(services: &'w Services, host: &Host) -> impl Iterator<Ite
     ended_on(services, host).filter(|task| task.stopped_at.is_none())
 }
 
-fn ended_on<'w>(services: &'w Services, host: &Host) -> impl Iterator<Item = &'w Task> {
+/// The same, with those that have exited lately.
+pub fn ended_on<'w>(services: &'w Services, host: &Host) -> impl Iterator<Item = &'w Task> {
     let is_here = |id: &String| *id == host.instance.id || host.older.iter().any(|older| older.id == *id);
     let ended = services.reads.stopped.iter().map(|task| &**task);
     ended.filter(move |task| task.instance.as_ref().is_some_and(is_here) && !services.workload.daemons.own(task))

@@ -72,6 +72,8 @@ pub struct Provider {
     pub managed_scaling: bool,
     /// Its `targetCapacity`.
     pub target: u32,
+    /// Its `managedTerminationProtection` is disabled.
+    pub never_unprotects: bool,
 }
 
 /// A service as it was just read. Only its ARN can be tagged.

@@ -54,6 +54,7 @@ pub fn provider_controls(providers: &[Provider], group: &Group) -> Controls {
         provider: provider.map(|provider| provider.name.clone()),
         managed_scaling: provider.is_some_and(|provider| provider.managed_scaling),
         low_target: provider.filter(|own| own.managed_scaling && own.target < 100).map(|own| own.target),
+        never_unprotects: provider.is_some_and(|own| own.managed_scaling && own.never_unprotects),
         ..Controls::default()
     }
 }

@@ -31,6 +31,9 @@ pub struct Group {
     /// Those that its mixed instances policy names for some types, in the same form.
     #[serde(default, skip_serializing_if = "is_default")]
     pub other_templates: Vec<String>,
+    /// The AMIs that it names for some types, in place of the template's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_images: Vec<String>,
     /// Set where it mixes On-Demand instances with Spot.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_demand: Option<OnDemand>,
@@ -188,6 +191,9 @@ pub struct Controls {
     /// Managed scaling's `targetCapacity`, if that is below 100.
     #[serde(skip_serializing_if = "is_default")]
     pub low_target: Option<u32>,
+    /// Managed scaling is on without its termination protection, so it unprotects no instance that it gives up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub never_unprotects: bool,
     pub refreshing: bool,
     /// Set if the latest launch that has ended failed.
     pub launch_failure: Option<LaunchFailure>,

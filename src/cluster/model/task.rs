@@ -169,9 +169,19 @@ pub struct Definition {
 }
 
 impl Definition {
+    pub fn is_windows(&self) -> bool {
+        self.os_family.as_ref().is_some_and(|family| family.starts_with("WINDOWS"))
+    }
+
     /// Whether its tasks can use more than they reserve: of CPU, and of memory. On Linux a container's CPU is a share.
+    /// On Windows it is a limit, and only the containers' sizes are enforced.
     pub fn can_exceed(&self) -> [bool; 2] {
         let Sizes { cpu, memory, containers } = &self.sizes;
+        if self.is_windows() {
+            let lacks =
+                |limit: fn(&ContainerSize) -> Option<u32>| containers.iter().any(|one| limit(one).unwrap_or(0) == 0);
+            return [lacks(|one| one.cpu), lacks(|one| one.memory)];
+        }
         let is_soft = |one: &ContainerSize| one.memory.is_none_or(|hard| one.memory_reservation.unwrap_or(hard) < hard);
         [cpu.is_none(), memory.is_none() && containers.iter().any(is_soft)]
     }

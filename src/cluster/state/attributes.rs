@@ -91,7 +91,8 @@ pub struct ServiceSet(u64);
 
 impl ServiceSet {
     pub fn with(self, service: &str) -> Self {
-        Self(self.0 | 1 << (crc32fast::hash(service.as_bytes()) % u64::BITS))
+        let hash = crc32fast::hash(service.as_bytes());
+        Self([0, 6, 12].into_iter().fold(self.0, |bits, shift| bits | 1 << ((hash >> shift) % u64::BITS)))
     }
 
     pub fn may_have(self, service: &str) -> bool {

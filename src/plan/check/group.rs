@@ -61,7 +61,13 @@ fn without_effect(TaggedGroup { group, settings, .. }: &TaggedGroup) -> Vec<Find
         ];
         let idle = ("aot_idle_minutes", settings.mode == Mode::Out && is_set("aot_idle_minutes"));
         let unused = switches.into_iter().chain([idle]).filter(|&(_, is_on)| is_on);
-        tags.extend(unused.map(|(tag, _)| (tag, "aot_scaling is in or auto")));
+        let is_windowed = |tag: &str| match tag {
+            "aot_consolidate" => settings.schedule.ever_allows(|window| window.consolidate),
+            _ => tag == "aot_renew" && settings.schedule.ever_allows(|window| window.renew),
+        };
+        let named = unused.map(|(tag, _)| if is_windowed(tag) { "a window of aot_schedule" } else { tag });
+        tags.extend(named.map(|tag| (tag, "aot_scaling is in or auto")));
+        tags.dedup();
     }
     if !settings.consolidation.is_on && is_set("aot_consolidate_minutes") && settings.mode != Mode::Plan {
         tags.push(("aot_consolidate_minutes", "aot_consolidate is yes"));

@@ -59,6 +59,7 @@ pub fn check(tagged: &TaggedGroup, scheduled: &[String], findings: &mut Findings
             findings.mistakes.push(two(message, stop));
         }
         findings.mistakes.extend(low_target(name, controls));
+        findings.warnings.extend(never_unprotects(name, controls).filter(|_| tagged.group.protects_new));
     }
 }
 
@@ -83,6 +84,15 @@ fn low_target(group: &str, controls: &Controls) -> Option<Finding> {
     );
     let command = update_provider(controls, "managedScaling={status=ENABLED,targetCapacity=100}");
     Some(Finding::new("low_target", message).mended_by([command]))
+}
+
+fn never_unprotects(group: &str, controls: &Controls) -> Option<Finding> {
+    let message = format!(
+        "managed scaling lowers the desired capacity of the group {group} but unprotects no instance, so idle ones can \
+         stay; enable its termination protection"
+    );
+    let command = update_provider(controls, "managedTerminationProtection=ENABLED");
+    controls.never_unprotects.then(|| Finding::new("never_unprotects", message).mended_by([command]))
 }
 
 fn policies(group: &str, controls: &Controls) -> Vec<Scaler> {

@@ -118,8 +118,8 @@ pub enum RemovalHold {
     RepairsDidNotHelp { replaced: u32 },
     #[error("it is drained once there is room for {task} elsewhere")]
     RoomFirst { task: String },
-    #[error("its tasks need a new instance first, and the group is at MaxSize {max}; raise that")]
-    NoRoomToReplace { max: u32 },
+    #[error("its tasks need a new instance first, and {why}")]
+    NoRoomToReplace { why: String },
     #[error("old instances stay until a new one has proved itself, by running a healthy task for ten minutes")]
     Canary,
     #[error("new instances {fault}, so the old ones stay; mend the launch template, and it is tried again at once")]

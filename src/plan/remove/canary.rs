@@ -2,8 +2,8 @@
 
 use jiff::SignedDuration;
 
-use crate::cluster::model::Task;
-use crate::cluster::state::{BackOff, Renewal, whole_seconds};
+use crate::cluster::model::{Task, split_template};
+use crate::cluster::state::{BackOff, RemovalReason, Renewal, whole_seconds};
 use crate::plan::hold::RemovalHold;
 use crate::plan::input::{GroupInput, Input};
 use crate::plan::movable::{self, TIME_TO_MOVE, TIME_TO_PROVE};
@@ -18,6 +18,8 @@ pub struct Canary {
     /// Brought up to date.
     pub record: Renewal,
     pub has_proved_itself: bool,
+    /// Until then, the instances that are not outdated and yet show nothing of the change, by EC2 id.
+    pub bystanders: Vec<String>,
     /// A service's task runs on a new instance, so time will tell.
     pub is_on_trial: bool,
     /// It has yet to prove itself, and there are tasks to try it on.
@@ -39,12 +41,15 @@ impl Canary {
         };
         let usable = input.workload.hosts_of(group.id).filter(|host| host.is_usable());
         let (old, new): (Vec<&Host>, Vec<&Host>) = usable.partition(|host| group.outdated.has(&host.instance.ec2_id));
+        let (new, bystanders) = of_the_change(group, new, &record);
         let work = new.iter().flat_map(|host| services.work(host));
         let on_trial: Vec<_> =
             work.filter_map(|(task, shape)| Some((task, shape, services.of_shape(shape)?))).collect();
         let remaining = RemainingGroup::of(group.group);
         let is_kept = |host: &Host| remaining.keeps_by_choice(&host.instance.ec2_id, Some(host.instance)).is_some();
-        let has_tasks_to_try = old.iter().any(|host| host.busy && services.objection(host).is_none() && !is_kept(host));
+        let has_tasks_to_try = old
+            .iter()
+            .any(|host| host.busy && services.objection(host, RemovalReason::Outdated).is_none() && !is_kept(host));
         let has_proved_itself = if on_trial.is_empty() {
             // With no task to try it on, joining and staying is all that it can show.
             !has_tasks_to_try && new.iter().any(|host| now.duration_since(host.instance.registered_at) >= TIME_TO_PROVE)
@@ -59,7 +64,9 @@ impl Canary {
                 && !services.has_proved_itself(task, shape)
         };
         let (is_on_trial, awaits_a_task) = (!on_trial.is_empty(), has_tasks_to_try && !has_proved_itself);
-        let mut canary = Self { record, has_proved_itself, is_on_trial, awaits_a_task, failure: None };
+        let bystanders =
+            bystanders.iter().filter(|_| !has_proved_itself).map(|host| host.instance.ec2_id.clone()).collect();
+        let mut canary = Self { record, has_proved_itself, bystanders, is_on_trial, awaits_a_task, failure: None };
         if comes_outdated(input, group, &canary.record) {
             canary.fail(input);
         } else if has_proved_itself {
@@ -87,6 +94,25 @@ impl Canary {
     fn is_backing_off(&self, input: &Input) -> bool {
         self.record.failures.is_some_and(|failures| input.workload.now() < failures.until(FIRST_WAIT))
     }
+}
+
+/// Parts the hosts that can vouch for a change from the others. A mixed group may have several launch templates, of
+/// which only one has changed. If it has launched nothing from that one, what it does launch now is on trial.
+fn of_the_change<'h>(
+    group: &GroupInput,
+    current: Vec<&'h Host<'h>>,
+    record: &Renewal,
+) -> (Vec<&'h Host<'h>>, Vec<&'h Host<'h>>) {
+    if group.group.other_templates.is_empty() {
+        return (current, Vec::new());
+    }
+    let template = |id: &str| Some(split_template(&group.group.member(id)?.template)?.0);
+    let changed: Vec<_> = group.outdated.members.keys().map(|id| template(id)).collect();
+    let is_of_changed = |host: &&Host| changed.contains(&template(&host.instance.ec2_id));
+    if current.iter().any(is_of_changed) {
+        return current.into_iter().partition(is_of_changed);
+    }
+    current.into_iter().partition(|host| record.image.is_some_and(|(_, since)| host.instance.registered_at >= since))
 }
 
 /// Whether an instance that was launched since the last try is outdated already, as one from a warm pool can be.

@@ -41,7 +41,7 @@ impl<'c> Candidate<'c> {
     pub fn pin(&self, input: &Input) -> Option<RemovalHold> {
         let record = self.host.instance;
         let is_unreadable = Drain::read(record).is_err() || HostTimer::read(record).is_err();
-        input.services.objection(self.host).or(RemovalHold::first_of([
+        input.services.objection(self.host, self.why).or(RemovalHold::first_of([
             (is_unreadable, Barred::UnreadableState.into()),
             (!timers::has_room_for_attributes(record, OUR_ATTRIBUTES), RemovalHold::NoRoomForAttribute),
         ]))

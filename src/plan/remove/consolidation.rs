@@ -69,8 +69,7 @@ fn survey<'r>(remover: &mut Remover<'r>, lately_idle: Vec<Candidate<'r>>) -> Tri
         (host.busy, is_current, Reverse(group.settings.priority), cost, host.instance.registered_at)
     });
     // Those that can go now must not depend on others that cannot, whether for room or for the balance of zones.
-    let is_real =
-        |group: &GroupInput| group.consolidates() && (group.permissions.may_shrink || !any_may_shrink(remover));
+    let is_real = |group: &GroupInput| group.consolidates() && !remover.is_beside_real(group);
     let (now, later): (Vec<_>, Vec<_>) =
         line.into_iter().partition(|one| !one.host.busy || one.not_yet.is_none() && is_real(one.group));
     let mut tried = Tried::default();
@@ -80,10 +79,6 @@ fn survey<'r>(remover: &mut Remover<'r>, lately_idle: Vec<Candidate<'r>>) -> Tri
     remover.try_each(line, &mut tried);
     tried.stay.extend(tried.wait_for_zone.drain(..).map(|one| (one, RemovalHold::Zone)));
     tried
-}
-
-fn any_may_shrink(remover: &Remover) -> bool {
-    remover.input.groups.iter().any(|group| group.permissions.may_shrink)
 }
 
 fn not_yet(remover: &Remover, candidate: &Candidate) -> Option<RemovalHold> {

@@ -17,6 +17,8 @@ pub struct RemovalDecision {
     pub preview: Option<Preview>,
     /// The tasks whose protection would change this decision.
     pub tasks_to_check: Vec<String>,
+    /// So would the tasks that are stopping on these records.
+    pub records_to_check: Vec<String>,
     /// So would the cluster's real use.
     pub needs_cluster_use: bool,
     /// A broken instance cannot be replaced, or new ones do not work.

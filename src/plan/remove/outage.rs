@@ -16,6 +16,7 @@ pub const PROVEN_AFTER: SignedDuration = SignedDuration::from_hours(1);
 const LONGEST_OUTAGE: SignedDuration = SignedDuration::from_hours(3);
 /// An instance is timed from the first pass that sees it broken, which is a little after it broke.
 const TIMER_LAG: SignedDuration = SignedDuration::from_mins(5);
+const LONGEST_BLIP: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Clone)]
 pub struct Outage {
@@ -41,20 +42,28 @@ impl Outage {
         }
         let size = input.groups.iter().map(|group| group.group.serving().count()).sum();
         let is_many = |affected: usize, size: usize| affected > 1 && 5 * affected > size;
-        let struck = input.groups.iter().filter(|group| {
-            let own = broken.iter().filter(|host| host.group == Some(group.id)).count();
-            is_many(own + strangers(group), group.group.serving().count())
-        });
-        let struck: Vec<GroupId> = struck.map(|group| group.id).collect();
+        let struck = |broken: &[&Host]| -> Vec<GroupId> {
+            let own = |group: &GroupInput| broken.iter().filter(|host| host.group == Some(group.id)).count();
+            let is_struck = |group: &&GroupInput| is_many(own(group) + strangers(group), group.group.serving().count());
+            input.groups.iter().filter(is_struck).map(|group| group.id).collect()
+        };
+        let lasting: Vec<&Host> = broken.iter().copied().filter(|host| !may_be_a_blip(input, host)).collect();
         let zones: BTreeSet<_> = broken.iter().map(|host| zone_of(host)).collect();
         let zone = zones.first().copied().flatten().filter(|_| zones.len() == 1 && broken.len() == affected);
         let zone = zone.filter(|&zone| hosts().any(|host| zone_of(host) != Some(zone)));
         let is_whole_zone = zone.is_some() && hosts().filter(|host| zone_of(host) == zone).count() == affected;
-        (!struck.is_empty() || is_whole_zone || is_many(affected, size)).then(|| Self {
+        (!struck(&broken).is_empty() || is_whole_zone || is_many(affected, size)).then(|| Self {
             hold: RemovalHold::Outage { affected, size, zone: zone.map(str::to_owned) },
-            unrepaired: if has_passed(input, &broken) { Vec::new() } else { struck },
+            unrepaired: if has_passed(input, &lasting) { Vec::new() } else { struck(&lasting) },
         })
     }
+}
+
+/// A healthy agent drops its connection for a moment several times an hour. That must not call a repair off.
+fn may_be_a_blip(input: &Input, host: &Host) -> bool {
+    let (now, group) = (input.workload.now(), host.group.map(|id| &input.groups[id]));
+    let is_timed = group.is_some_and(|group| group.permissions.may_shrink) && timers::can_be_timed(host);
+    is_timed && !host.instance.connected && now.duration_since(timers::down_since(host, now)) < LONGEST_BLIP
 }
 
 fn has_passed(input: &Input, broken: &[&Host]) -> bool {

@@ -6,7 +6,9 @@ use crate::cluster::model::{ClusterUse, Resources};
 use crate::cluster::state::{Peaks, whole_seconds};
 use crate::plan::hold::RemovalHold;
 use crate::plan::input::Input;
-use crate::room::workload::{Host, HostStatus};
+use crate::room::placement::Shape;
+use crate::room::projection::ProjectedHost;
+use crate::room::workload::{Host, HostStatus, KindId, Workload};
 
 const MOST_PERCENT: u64 = 80;
 const REMEMBERED: SignedDuration = SignedDuration::from_hours(24);
@@ -46,18 +48,36 @@ impl RealUse {
         self.at_risk.contains(&true)
     }
 
-    /// Why the host may not go, where the instances that stay have `capacity`.
-    pub fn objection(&self, input: &Input, host: &Host, capacity: [u64; 2]) -> Option<RemovalHold> {
+    /// Why the host may not go. Nothing shows which tasks made the peak, so it must fit on the instances that stay, and
+    /// on those of them that each of the host's services can run on.
+    pub fn objection<'s>(
+        &self,
+        input: &Input,
+        host: &Host,
+        staying: impl Iterator<Item = &'s ProjectedHost<'s>> + Clone,
+    ) -> Option<RemovalHold> {
+        let Workload { shapes, kinds, .. } = input.workload;
         (0..2).filter(|&at| self.at_risk[at]).find_map(|at| {
-            let mut shapes = input.services.work(host).map(|(_, shape)| &input.workload.shapes[shape]);
-            let unknown = shapes.find(|shape| !self.is_known[at] && shape.definition.can_exceed()[at]);
-            let is_over = self.peaks.0[at].is_some_and(|(_, peak)| peak > capacity[at] * MOST_PERCENT / 100);
-            (unknown.map(|shape| RemovalHold::UseUnknown { task: shape.name().to_owned() }))
-                .or(is_over.then_some(RemovalHold::RealUse { resource: NAMES[at] }))
+            let work = input.services.work(host).map(|(_, shape)| &shapes[shape]);
+            let mut at_risk = work.filter(|shape| shape.definition.can_exceed()[at]).peekable();
+            if let Some(shape) = at_risk.peek().filter(|_| !self.is_known[at]) {
+                return Some(RemovalHold::UseUnknown { task: shape.name().to_owned() });
+            }
+            let (_, peak) = self.peaks.0[at]?;
+            let is_over = |counts: &dyn Fn(KindId) -> bool| {
+                let sizes = staying.clone().filter(|other| counts(other.kind)).map(|other| other.space.registered);
+                peak > total(sizes)[at] * MOST_PERCENT / 100
+            };
+            let is_over_for = |shape: &Shape| {
+                // A service has a shape for each of its capacity providers.
+                let alike: Vec<_> = shapes.indices().filter(|&id| shapes[id].group == shape.group).collect();
+                is_over(&|kind| alike.iter().any(|&id| kinds.suits(kind, id)))
+            };
+            (is_over(&|_| true) || at_risk.any(is_over_for)).then_some(RemovalHold::RealUse { resource: NAMES[at] })
         })
     }
 }
 
-pub fn total(sizes: impl Iterator<Item = Resources>) -> [u64; 2] {
+fn total(sizes: impl Iterator<Item = Resources>) -> [u64; 2] {
     sizes.fold([0, 0], |[cpu, memory], size| [cpu + u64::from(size.cpu), memory + u64::from(size.memory)])
 }

@@ -94,7 +94,14 @@ impl<'r> Remover<'r> {
     pub fn candidates(&self, why: RemovalReason) -> impl Iterator<Item = Candidate<'r>> {
         let usable = self.input.workload.usable_busy_first().map(|(id, _)| id);
         let there = usable.filter(|&id| self.trial.as_ref().is_none_or(|trial| !trial.is_given_up(id)));
-        there.filter_map(move |id| Candidate::new(self.input, id, why))
+        let is_going =
+            |one: &Candidate| self.decision.groups[one.group.id].remove.iter().any(|it| it.ec2_id == one.ec2_id());
+        there.filter_map(move |id| Candidate::new(self.input, id, why)).filter(move |one| !is_going(one))
+    }
+
+    /// Its removals are only reported, beside a group whose removals are real.
+    pub fn is_beside_real(&self, group: &GroupInput) -> bool {
+        !group.permissions.may_shrink && self.input.groups.iter().any(|other| other.permissions.may_shrink)
     }
 
     /// Why no drain of this kind may begin or go on in the group.
@@ -163,6 +170,19 @@ impl<'r> Remover<'r> {
         line: Vec<Candidate<'r>>,
         room: &RoomFirst,
     ) -> Vec<(Candidate<'r>, RemovalHold)> {
+        let (reported, real): (Vec<_>, Vec<_>) = line.into_iter().partition(|one| self.is_beside_real(one.group));
+        let mut hopeless = self.let_go_or_buy(real, room);
+        if !reported.is_empty() {
+            // What will never happen must cost no other group its room or its turn.
+            let (mut trial, budget, needed) = (self.trial().clone(), self.budget.clone(), self.needed.clone());
+            hopeless.extend(self.let_go_or_buy(reported, room));
+            trial.has_asked_for_use = self.trial().has_asked_for_use;
+            (self.trial, self.budget, self.needed) = (Some(trial), budget, needed);
+        }
+        hopeless
+    }
+
+    fn let_go_or_buy(&mut self, line: Vec<Candidate<'r>>, room: &RoomFirst) -> Vec<(Candidate<'r>, RemovalHold)> {
         let mut lacking = Vec::new();
         for candidate in line {
             let waits_for_zone = self.remaining[candidate.group.id].waits_for_zone(candidate.why, candidate.ec2_id());
@@ -199,9 +219,10 @@ impl<'r> Remover<'r> {
     ) -> Vec<(Candidate<'r>, RemovalHold)> {
         let (mut soon, mut budget) = (self.trial().clone(), self.budget.clone());
         let mut zones: IndexVec<GroupId, Zones> = self.input.groups.iter().map(Zones::of).collect();
-        let mut coming = 0;
+        let (mut coming, is_real) = (0, lacking.iter().any(|(one, _)| one.group.permissions.may_shrink));
         for seller in &room.sellers {
-            for _ in 0..seller.supply.coming + self.to_add(seller) {
+            let ordered = if is_real && !seller.permissions.may_grow { 0 } else { self.to_add(seller) };
+            for _ in 0..seller.supply.coming + ordered {
                 coming += u32::from(add_new(&mut soon, &self.input.groups[seller.id], &mut zones[seller.id]));
             }
         }

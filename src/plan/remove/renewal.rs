@@ -21,6 +21,7 @@ pub fn replace(remover: &mut Remover) {
         let is_under_way = removals.marked.iter().any(|marked| marked.removal.why == RemovalReason::Outdated);
         remover.decision.blocked |= canary.failure.is_some() || canary.record.failures.is_some();
         let own = remover.candidates(RemovalReason::Outdated).filter(|one| one.group.id == group.id);
+        let own = own.filter(|one| !canary.bystanders.iter().any(|id| id == one.ec2_id()));
         let (old, new): (Vec<_>, Vec<_>) = own.partition(|one| group.outdated.has(one.ec2_id()));
         // What has worked stays while its successor is in doubt, and so does a canary that may yet succeed.
         let is_in_doubt = !canary.has_proved_itself && (canary.is_on_trial || is_under_way);
@@ -71,9 +72,14 @@ fn renew<'r>(
         hopeless = remover.make_room_and_let_go(line, &RoomFirst { onto: Onto::Any, sellers: Vec::new() });
     }
     for (candidate, hold) in hopeless {
-        let is_capped = !can_buy && group.settings.mode != Mode::In && group.supply.coming == 0;
+        let is_capped = !can_buy && group.supply.coming == 0;
         let lacks_room = matches!(hold, RemovalHold::NoRoomElsewhere { .. } | RemovalHold::Headroom { .. });
-        let capped = RemovalHold::NoRoomToReplace { max: group.group.max };
+        let capped = RemovalHold::NoRoomToReplace {
+            why: match group.settings.mode {
+                Mode::In => "aot_scaling=in buys none; add an instance, or set auto".into(),
+                _ => format!("the group is at MaxSize {}; raise that", group.group.max),
+            },
+        };
         remover.hold(&candidate, if is_capped && lacks_room { capped } else { hold });
     }
 }

@@ -32,6 +32,8 @@ pub fn replace(remover: &mut Remover) {
     }
     let mut line: Vec<_> = workload.hosts.indices().filter_map(|id| broken(remover, id)).collect();
     line.sort_by_key(|one| (!one.group.permissions.may_shrink, timers::down_since(one.host, workload.now())));
+    let next = line.iter().filter(|one| one.not_yet.is_none() && remover.delay(one).is_none());
+    remover.decision.records_to_check = next.flat_map(|one| one.removal(input).records).collect();
     let mut sellers: Vec<_> = input.groups.iter().collect();
     sellers.sort_by_key(|group| group.preference);
     // A dead agent's containers may still be serving, so the room for its tasks comes first.
@@ -57,7 +59,10 @@ fn broken<'r>(remover: &Remover<'r>, id: HostId) -> Option<Candidate<'r>> {
     };
     let candidate = Candidate::new(input, id, why).filter(|one| one.group.repairs())?;
     let is_long = timers::is_long_broken(host, input.workload.now()) || !candidate.group.permissions.keeps_state;
-    let not_yet = || still_at_work(input, host).or_else(|| pause(remover, candidate.group, Some(host)));
+    let not_yet = || {
+        (still_at_work(input, host).or_else(|| serves_alone(input, host)))
+            .or_else(|| pause(remover, candidate.group, Some(host)))
+    };
     is_long.then(not_yet).map(|not_yet| Candidate { not_yet, ..candidate })
 }
 
@@ -66,6 +71,19 @@ fn still_at_work(input: &Input, host: &Host) -> Option<RemovalHold> {
     timers::stopping_on(&input.services, host).find_map(|task| match task.service() {
         Some(_) => movable::keeps_data(&input.services.local_data, task),
         None => Some(RemovalHold::Standalone { task: task.family().to_owned() }),
+    })
+}
+
+/// An agent that is connected stops its tasks when told to, and a service at a minimum of 0 may have no other.
+fn serves_alone(input: &Input, host: &Host) -> Option<RemovalHold> {
+    let services = &input.services;
+    let mut serving = services.work(host).filter(|(task, _)| host.instance.connected && task.health != Some(false));
+    serving.find_map(|(task, shape)| {
+        let mut elsewhere = input.workload.usable().flat_map(|other| services.work(other));
+        let hold = movable::would_go_down(services.of_shape(shape)?, 0)?;
+        let has_another =
+            elsewhere.any(|(other, shape)| other.group == task.group && services.has_proved_itself(other, shape));
+        (!has_another).then_some(hold)
     })
 }
 

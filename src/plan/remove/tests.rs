@@ -1,4 +1,6 @@
-use crate::cluster::model::Status;
+use std::sync::Arc;
+
+use crate::cluster::model::{Ec2Instance, Status, TemplateVersion};
 use crate::cluster::state::{Drain, HostTimer};
 use crate::plan::RemovalHold;
 use crate::plan::fixture::{Fixture, NOW, ago};
@@ -64,4 +66,46 @@ fn a_failed_read_for_removal_holds_removal_and_not_growth() {
     let hold = RemovalHold::UnreadForRemoval { cause: "denied".into() };
     assert_eq!(unread(Fixture::new().group("main", &[4, 0])).hold_on("main-1"), Some(&hold));
     assert_eq!(unread(Fixture::new().group("main", &[4]).waiting(1)).added(), [1]);
+}
+
+/// Two launch templates, of which `b` has changed. `main-0` is outdated, and `main-1` is of the template that has not.
+fn two_templates(tasks: &[u32]) -> Fixture {
+    let mut fixture = Fixture::new().group("main", tasks).tag("aot_renew", "yes").change_group(|group| {
+        (group.template, group.other_templates) = ("a:1".into(), vec!["b:2".into()]);
+        group.members.iter_mut().zip(["b:1", "a:1", "b:2"]).for_each(|(member, from)| member.template = from.into());
+    });
+    let service = &mut fixture.0.services[0];
+    (service.minimum_percent, service.maximum_percent) = (Some(100), Some(200));
+    (service.steady, service.running) = (true, tasks.iter().sum());
+    for task in fixture.0.tasks.iter_mut().map(Arc::make_mut) {
+        (task.created_at, task.started_at) = (ago(60), Some(ago(60)));
+    }
+    fixture
+}
+
+#[test]
+fn an_instance_of_another_template_does_not_vouch_for_the_one_that_changed() {
+    let plan = two_templates(&[1, 1]).plan();
+    assert_eq!((plan.removed(), plan.added()), (vec![], vec![1]), "a canary is bought although there is room");
+
+    assert_eq!(two_templates(&[1, 1, 1]).plan().removed(), ["main-0"]);
+    let mut failing = two_templates(&[1, 1, 1]);
+    Arc::make_mut(&mut failing.0.tasks[2]).started_at = None;
+    assert!(matches!(failing.plan().hold_on("main-0"), Some(RemovalHold::NewInstancesFail { .. })));
+}
+
+#[test]
+fn the_image_that_an_override_names_is_not_outdated() {
+    let added = |other_images: &[&str]| {
+        let mut fixture = two_templates(&[1]).change_group(|group| {
+            group.members[0].template = "a:1".into();
+            group.other_images = other_images.iter().map(|&image| image.into()).collect();
+        });
+        let version = TemplateVersion { number: "1".into(), image: Some("ami-a".into()), instance_type: None };
+        fixture.1.templates.insert("a:1".into(), version);
+        let seen = Ec2Instance { image: "ami-b".into(), launched_at: ago(1000), ..Ec2Instance::default() };
+        fixture.1.ec2_instances.insert("main-0".into(), seen);
+        fixture.plan().added()
+    };
+    assert_eq!([added(&["ami-b"]), added(&["ami-c"])], [[0], [1]]);
 }

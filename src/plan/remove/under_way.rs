@@ -63,7 +63,7 @@ fn objection(remover: &Remover, drained: &Candidate, mark: Drain) -> Option<Remo
         .or_else(|| switched_off(group, mark.why))
         .or_else(|| has_lost_its_reason(remover.input, drained).then_some(RemovalHold::Recovered))
         .or_else(|| (!stuck.is_empty()).then(|| RemovalHold::TimedOut { services: stuck.join(", ") }))
-        .or_else(|| remover.input.services.objection(host).filter(|_| mark.why != RemovalReason::Idle))
+        .or_else(|| remover.input.services.objection(host, mark.why).filter(|_| mark.why != RemovalReason::Idle))
         .or_else(|| remover.stop(group, mark.why))
         .or(failure.filter(|_| mark.why == RemovalReason::Outdated))
         .or_else(|| remover.remaining[group.id].must_keep(mark.why, host.instance))
@@ -93,7 +93,8 @@ fn stuck_services<'s>(input: &'s Input, drained: &Candidate<'s>, mark: Drain) ->
     let (services, host) = (&input.services, drained.host);
     // A dead agent never reports that a task has stopped.
     let stopping: Vec<&Task> = timers::stopping_on(services, host).filter(|_| host.instance.connected).collect();
-    if mark.undo || !mark.is_overdue(input.workload.now(), !stopping.is_empty()) {
+    let is_at_work = !stopping.is_empty() || has_only_just_exited(input, drained, mark);
+    if mark.undo || !mark.is_overdue(input.workload.now(), is_at_work) {
         return Vec::new();
     }
     let stopping = stopping.into_iter().filter(|_| !mark.why.is_repair());
@@ -105,6 +106,18 @@ fn stuck_services<'s>(input: &'s Input, drained: &Candidate<'s>, mark: Drain) ->
     names.sort_unstable();
     names.dedup();
     names
+}
+
+/// A service that stops first may start a replacement only once its task has exited, and that must then prove itself.
+fn has_only_just_exited(input: &Input, drained: &Candidate, mark: Drain) -> bool {
+    timers::ended_on(&input.services, drained.host).any(|task| {
+        let mut services = input.workload.cluster.services.iter();
+        let service =
+            services.find(|service| task.service() == Some(&service.name) && mark.awaited.may_have(&service.name));
+        service.zip(task.stopped_at).is_some_and(|(service, at)| {
+            input.workload.now().duration_since(at) < movable::TIME_TO_MOVE + movable::time_to_prove(service)
+        })
+    })
 }
 
 /// The services that stopped a task for this drain, and have none in its place that has proved itself.
@@ -170,7 +183,7 @@ fn wait(remover: &mut Remover, drained: &Candidate, mark: Drain) -> Option<Remov
     }
     let group = drained.group;
     let canary = remover.canaries[group.id].as_mut().filter(|_| mark.why == RemovalReason::Outdated && !mark.undo)?;
-    let has_no_new = group.group.serving().count() == group.outdated.members.len();
+    let has_no_new = group.group.serving().count() == group.outdated.members.len() + canary.bystanders.len();
     let cannot_buy = group.settings.mode == Mode::In || group.cannot_buy(1).is_some();
     if has_no_new && cannot_buy && group.supply.coming == 0 {
         canary.record.first.get_or_insert_with(|| drained.ec2_id().to_owned());

@@ -29,7 +29,7 @@ pub struct Shape {
 impl Shape {
     /// A standalone task with no constraints yet. What `shown` leaves out comes from the definition.
     pub fn new(definition: Arc<Definition>, shown: &Sizes) -> Self {
-        let windows = definition.os_family.as_ref().is_some_and(|family| family.starts_with("WINDOWS"));
+        let windows = definition.is_windows();
         let (mut cpu, mut memory, mut gpus) = (0u32, 0u32, Gpus::NONE);
         let defined = &definition.sizes;
         let only_shown = shown.containers.iter().filter(|shown| find(defined, &shown.name).is_none());

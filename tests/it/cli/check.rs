@@ -128,6 +128,14 @@ fn under_in_the_other_scaler_may_only_scale_out_and_must_not_buy_removals_back()
     });
     aws.fail(When::call(Op::DescribeCapacityProviders), lower);
     assert_eq!(findings(&aws), "low_target |");
+    let unprotecting = Fault::edit(|answer| {
+        for provider in answer["capacityProviders"].as_array_mut().unwrap() {
+            provider["autoScalingGroupProvider"]["managedTerminationProtection"] = "DISABLED".into();
+        }
+    });
+    let aws = measured(aws.account().clone());
+    aws.fail(When::call(Op::DescribeCapacityProviders), unprotecting);
+    assert_eq!(findings(&aws), "| never_unprotects");
 }
 
 #[test]

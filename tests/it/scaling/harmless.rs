@@ -9,7 +9,11 @@ use crate::harness::task;
 
 /// Six hosts whose tasks reserve no CPU. `used` is the cluster's use over the last day, if CloudWatch has it.
 fn unreserved(used: Option<f64>) -> (Rig, [Id; 6]) {
-    let (rig, hosts) = one_on_each(consolidating(), Service::new(task("api", 0, 500)));
+    using(Service::new(task("api", 0, 500)), used)
+}
+
+fn using(service: Service, used: Option<f64>) -> (Rig, [Id; 6]) {
+    let (rig, hosts) = one_on_each(consolidating().provider("main"), service);
     let now = rig.account().now;
     for (name, percent) in used.into_iter().flat_map(|used| [("CPUUtilization", used), ("CPUReservation", 0.0)]) {
         let samples = (1..280).map(|at| (now - SignedDuration::from_mins(5 * at), percent));
@@ -26,6 +30,29 @@ fn real_use_beyond_the_reservations_stays_under_80_percent() {
         assert_eq!(rig.left_of(&hosts), left, "{used:?}");
         rig.after(1).assert_mentions(&[reason]);
     }
+}
+
+#[test]
+fn instances_that_the_tasks_cannot_run_on_take_none_of_their_use() {
+    // Six instances at 70% are 35% of twelve.
+    let (mut rig, hosts) = using(Service::new(task("api", 0, 500)).provider("main", 0, 1), Some(35.0));
+    rig.account().hosts::<6>(Group { name: "other".into(), ..tight() }.sizes(6, 6).provider("other"));
+    rig.run(12, 3);
+    rig.after(1).assert_keeps(hosts[0], "real_use");
+    assert_eq!(rig.drains(), 0);
+}
+
+#[test]
+fn on_windows_only_the_containers_sizes_are_limits() {
+    let reads_use = |container: Container| {
+        let mut account = Account::new();
+        let hosts: [Id; 3] = account.hosts(Group { host: Host { os: "windows", ..h() }, ..consolidating() });
+        let os = Some("WINDOWS_SERVER_2022_CORE");
+        account.serve(Service::new(Definition { os, containers: vec![container], ..web() }), &hosts);
+        Rig::new(account).after(0).calls_to(Op::GetMetricData) > 0
+    };
+    let limited = Container { cpu: 512, hard: Some(2000), ..Container::default() };
+    assert_eq!([Container { cpu: 0, ..limited.clone() }, limited].map(reads_use), [true, false]);
 }
 
 #[test]
@@ -138,6 +165,28 @@ fn a_drain_waits_for_a_long_deregistration_and_for_a_long_grace_period() {
 }
 
 #[test]
+fn a_replacement_that_starts_only_after_a_long_deregistration_gets_its_time_to_prove_itself() {
+    let (mut rig, hosts) = one_on_each::<2>(consolidating(), Service::new(web()).percents(50, 100));
+    rig.world.exit = 1800..=1800;
+    while rig.drains() == 0 {
+        rig.after(3);
+    }
+    for _ in 0..20 {
+        rig.wait(3);
+        // Until the old task has exited, its replacement is always new.
+        let mut account = rig.account();
+        let now = account.now;
+        let tasks = &mut account.cluster(PROD).tasks;
+        if tasks.values().any(|task| !task.is_wanted() && task.last_status != "STOPPED") {
+            tasks.values_mut().next_back().into_iter().for_each(|task| task.created_at = now);
+        }
+        drop(account);
+        rig.pass().answer();
+    }
+    assert_eq!((rig.left_of(&hosts), rig.drains()), (1, 1));
+}
+
+#[test]
 fn instances_that_are_slow_to_join_are_not_taken_for_broken() {
     let (mut rig, [_]) = rig(repairing(), 1, 8);
     rig.world.boot = 1080..=1080;
@@ -177,6 +226,35 @@ fn a_group_at_plan_causes_no_write_in_another() {
     kill_agent(&mut rig, dead);
     rig.run(6, 10);
     assert_eq!((rig.resizes(), rig.drains()), (vec![], 0));
+}
+
+#[test]
+fn a_repair_that_is_only_planned_takes_neither_the_turn_nor_the_room_of_a_real_one() {
+    for spare in [0, 1] {
+        let mut account = Account::new();
+        let [planned] = account.hosts(Group { name: "planned".into(), ..repairing() }.tag("aot_scaling", "plan"));
+        let hosts = account.many_hosts(repairing().sizes(6, 20), 6 + spare);
+        account.serve(Service::new(web()), &[&hosts[..6], &[planned]].concat().repeat(4));
+        let mut rig = Rig::new(account);
+        rig.account().group("main").set_tag("aot_idle_minutes", "600");
+        [planned, hosts[0]].into_iter().for_each(|host| rig.account().instance(host).impaired = true);
+        rig.run(16, 4);
+        assert_eq!((rig.status(hosts[0]), rig.status(planned), rig.resizes().len()), ("GONE", "ACTIVE", 1 - spare));
+    }
+}
+
+#[test]
+fn a_repair_that_is_only_planned_makes_no_renewal_buy() {
+    let mut account = Account::new();
+    let [planned] = account.hosts(Group { name: "planned".into(), ..repairing() }.tag("aot_scaling", "plan"));
+    let [old] = account.hosts(tight().tag("aot_renew", "yes"));
+    account.serve(Service::new(web()), &[old, planned].repeat(4));
+    account.instance(planned).impaired = true;
+    account.group("main").template_version = "2".into();
+    account.add_host("main");
+    let mut rig = Rig::new(account);
+    rig.after(0);
+    assert_eq!((rig.status(old), rig.resizes()), ("DRAINING", vec![]));
 }
 
 #[test]

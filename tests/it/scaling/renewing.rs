@@ -91,6 +91,24 @@ fn it_tries_again_once_someone_has_ended_the_instance_that_never_joined() {
 }
 
 #[test]
+fn a_mended_template_is_tried_at_once_however_long_the_wait_for_late_launches_has_grown() {
+    let (mut rig, hosts) = nine_old(renewing());
+    rig.world.trouble.insert("main".into(), Trouble::NeverJoins);
+    rig.run(5, 4);
+    rig.world.trouble.clear();
+    let late = rig.account().group("main").members.last().unwrap().ec2_id.clone();
+    rig.account().terminate_instance_in_auto_scaling_group(&late, true).unwrap();
+    let now = rig.account().now.as_second();
+    let launches = format!("v1 grew:{} seen:{now} retry:{} late:0 strikes:4", now - 900, now + 7200);
+    rig.account().group("main").set_tag("aot_state_launches", &launches);
+    rig.run(3, 2);
+    assert_eq!(rig.resizes(), [10]);
+    rig.account().group("main").template_version = "3".into();
+    renew(&mut rig, &hosts, 30);
+    assert!(rig.left_of(&hosts) < 9);
+}
+
+#[test]
 fn without_room_to_grow_one_goes_first_and_no_second_until_a_new_one_has_proved_itself() {
     for group in [renewing().sizes(0, 9), renewing().tag("aot_scaling", "in")] {
         let (mut rig, hosts) = nine_old(group.clone());
@@ -106,12 +124,18 @@ fn without_room_to_grow_one_goes_first_and_no_second_until_a_new_one_has_proved_
 }
 
 #[test]
-fn a_full_group_at_max_size_says_that_it_must_rise() {
-    let (mut rig, hosts) = nine_old(renewing().sizes(0, 9).tag("aot_headroom", "0"));
-    rig.account().service("web").desired = 36;
-    rig.run(3, 5);
-    rig.after(1).assert_keeps(hosts[0], "no_room_to_replace");
-    assert_eq!(rig.drains(), 0);
+fn a_full_group_that_cannot_buy_says_what_to_change() {
+    for (group, advice) in
+        [(renewing().sizes(0, 9), "MaxSize 9; raise"), (renewing().tag("aot_scaling", "in"), "set auto")]
+    {
+        let (mut rig, hosts) = nine_old(group.tag("aot_headroom", "0"));
+        rig.account().service("web").desired = 36;
+        rig.run(3, 5);
+        let outcome = rig.after(1);
+        outcome.assert_keeps(hosts[0], "no_room_to_replace");
+        outcome.assert_mentions(&[advice]);
+        assert_eq!(rig.drains(), 0);
+    }
 }
 
 #[test]

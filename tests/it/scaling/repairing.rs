@@ -77,6 +77,52 @@ fn an_agent_that_comes_back_calls_the_repair_off() {
 }
 
 #[test]
+fn another_agent_that_drops_out_for_a_moment_does_not() {
+    let (mut rig, [dead, sound, _]) = rig(repairing(), 3, 12);
+    kill_agent(&mut rig, dead);
+    rig.world.warm_up = 600;
+    rig.run(11, 4);
+    assert_eq!(rig.status(dead), "DRAINING");
+    rig.account().instance(sound).connected = false;
+    rig.pass().answer();
+    rig.account().instance(sound).connected = true;
+    rig.run(6, 3);
+    assert_eq!((rig.status(dead), rig.drains()), ("GONE", 1));
+}
+
+#[test]
+fn an_impaired_host_keeps_the_only_task_of_a_service_that_would_stop_it_first() {
+    for (tasks, status) in [(1, "ACTIVE"), (2, "GONE")] {
+        let mut account = Account::new();
+        let hosts: [Id; 2] = account.hosts(repairing().sizes(2, 4));
+        account.serve(Service::new(web()).percents(0, 100), &hosts[..tasks]);
+        account.instance(hosts[0]).impaired = true;
+        let mut rig = Rig::new(account);
+        rig.run(16, 3);
+        assert_eq!((rig.status(hosts[0]), rig.drains()), (status, tasks - 1));
+    }
+}
+
+#[test]
+fn no_room_is_bought_for_a_dead_host_that_a_task_which_ecs_has_given_up_keeps() {
+    let (mut rig, host) = with_dead_host(repairing());
+    let task = rig.account().run(Definition::new("job", 0, 0), host);
+    rig.account().begin_stop(task);
+    rig.run(8, 10);
+    rig.after(1).assert_keeps(host, "standalone");
+    assert_eq!((rig.resizes(), rig.drains()), (vec![], 0));
+}
+
+#[test]
+fn a_service_that_other_drains_could_not_move_holds_no_repair() {
+    let (mut rig, host) = with_dead_host(repairing());
+    let setback = format!("v1 stuck:{:x}/{}/4", crc32fast::hash(b"web"), rig.account().now.as_second());
+    rig.account().group("main").set_tag("aot_state_setbacks", &setback);
+    rig.run(16, 3);
+    assert_eq!(rig.status(host), "GONE");
+}
+
+#[test]
 fn what_holds_removal_holds_repair() {
     let cases: [(Change, &str); 4] = [
         (|account, host| _ = account.run(Definition::new("job", 0, 0), host), "standalone"),

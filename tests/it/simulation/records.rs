@@ -74,7 +74,13 @@ pub fn activity(activity: &Activity) -> Option<model::Activity> {
 
 pub fn provider(provider: &Provider) -> Option<aws::Provider> {
     let group = name_in(provider.group.as_ref()?).into();
-    Some(aws::Provider { name: provider.name.clone(), group, managed_scaling: provider.managed_scaling, target: 100 })
+    Some(aws::Provider {
+        name: provider.name.clone(),
+        group,
+        managed_scaling: provider.managed_scaling,
+        target: 100,
+        never_unprotects: false,
+    })
 }
 
 fn port((protocol, number): (Protocol, u16)) -> model::Port {

@@ -31,6 +31,7 @@ pub fn group(group: &sdk::AutoScalingGroup) -> Group {
             .filter_map(|choice| choice.launch_template_specification())
             .map(template_name)
             .collect(),
+        other_images: overrides.iter().filter_map(|choice| choice.image_id()).map(str::to_owned).collect(),
         on_demand: group.mixed_instances_policy().and_then(|policy| on_demand(policy.instances_distribution()?)),
         warm_pool: group.warm_pool_configuration().is_some(),
         mixed: group.mixed_instances_policy().is_some(),

@@ -91,11 +91,19 @@ impl<'l> LikelyPlacement<'l> {
         self.hosts[at].is_gone
     }
 
-    /// Within the free addresses, on the instances that stay, less one more.
+    /// The instances that have not gone, less one more.
+    pub fn staying(&self, without: Option<usize>) -> impl Iterator<Item = &ProjectedHost<'l>> + Clone {
+        let hosts = self.projection.hosts().iter().enumerate();
+        hosts.filter(move |&(at, _)| !self.is_gone(at) && Some(at) != without).map(|(_, host)| host)
+    }
+
+    /// On those, within the free addresses.
     pub fn room_for(&self, shape: ShapeId, without: Option<usize>) -> u64 {
-        let rooms = self.projection.rooms_for(shape).enumerate();
-        let staying = rooms.filter(|&(at, _)| !self.is_gone(at) && Some(at) != without).map(|(_, room)| room);
-        self.projection.addresses.cap(&self.services.workload.shapes[shape], staying)
+        let (kinds, shapes) = (&self.services.workload.kinds, &self.services.workload.shapes);
+        let rooms = self
+            .staying(without)
+            .map(|host| (&kinds[host.kind].machine, kinds.room_for(host.kind, &host.space, shape)));
+        self.projection.addresses.cap(&shapes[shape], rooms)
     }
 
     /// As growth places the tasks that wait. Says how many went in.

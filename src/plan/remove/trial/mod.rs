@@ -11,7 +11,7 @@ use std::cell::Cell;
 use index_vec::{IndexVec, index_vec};
 
 use super::candidate::Candidate;
-use super::real_use::{self, RealUse};
+use super::real_use::RealUse;
 use crate::cluster::model::Group;
 use crate::cluster::settings::Mode;
 use crate::plan::hold::RemovalHold;
@@ -38,8 +38,6 @@ pub struct Trial<'t> {
     /// All the tasks that wait, are reserved or are to move.
     arrivals: Arrivals,
     rooms: Rooms<'t>,
-    /// The CPU and memory of the instances that stay.
-    capacity: [u64; 2],
     pub real_use: RealUse,
     /// Some instance could go but for that.
     pub has_asked_for_use: bool,
@@ -63,7 +61,6 @@ impl<'t> Trial<'t> {
         }
         Self {
             rooms: Rooms::new(input.workload, target, &likely),
-            capacity: real_use::total(unplaced.hosts().iter().map(|host| host.space.registered)),
             real_use: RealUse::of(input),
             has_asked_for_use: false,
             work: Cell::new(0),
@@ -79,8 +76,6 @@ impl<'t> Trial<'t> {
     pub fn add_new(&mut self, kind: KindId, zone: &'t str) {
         self.unplaced.add_new(kind, Presence::Coming);
         let at = self.likely.add_new(kind, zone);
-        let [cpu, memory] = real_use::total([self.likely.projection.hosts()[at].space.registered].into_iter());
-        self.capacity = [self.capacity[0] + cpu, self.capacity[1] + memory];
         self.rooms.add(&self.likely, at);
     }
 
@@ -108,23 +103,17 @@ impl<'t> Trial<'t> {
             return Err(RemovalHold::Needed);
         }
         let landing = self.likely.empty(at, &moving, onto, &self.work)?;
-        let mut capacity = self.capacity;
-        if at.is_some() {
-            let [cpu, memory] = real_use::total([host.space.registered].into_iter());
-            capacity = [capacity[0] - cpu, capacity[1] - memory];
-        }
         let rooms = self.rooms.after(&self.likely, at, &landing);
         let objection = (self.harm_to_services(candidate, &landing, onto))
             .or_else(|| self.doubt(candidate, &moving, onto))
             .or_else(|| self.rooms.shortfall(candidate, &rooms, matches!(onto, Onto::Paper)))
-            .or_else(|| self.overload(candidate, capacity));
+            .or_else(|| self.overload(candidate));
         if let Some(hold) = objection {
             self.likely.undo(landing);
             return Err(hold);
         }
         self.likely.keep(landing);
         self.rooms.set(rooms);
-        self.capacity = capacity;
         add_arrivals(&mut self.arrivals, &moving);
         Ok(())
     }
@@ -168,12 +157,12 @@ impl<'t> Trial<'t> {
             || demand.reservations.iter().flat_map(|active| &active.outstanding).any(|&(other, _)| other == shape)
     }
 
-    fn overload(&mut self, candidate: &Candidate, capacity: [u64; 2]) -> Option<RemovalHold> {
+    fn overload(&mut self, candidate: &Candidate) -> Option<RemovalHold> {
         if !candidate.why.moves_by_choice() || !self.real_use.matters() {
             return None;
         }
         self.has_asked_for_use = true;
-        self.real_use.objection(self.input, candidate.host, capacity)
+        self.real_use.objection(self.input, candidate.host, self.likely.staying(self.places[candidate.id]))
     }
 }
 

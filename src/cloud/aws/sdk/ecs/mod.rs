@@ -272,6 +272,8 @@ pub fn provider(provider: &sdk::CapacityProvider) -> Option<Provider> {
         group: group.split_once(":autoScalingGroupName/").map_or(group, |(_, name)| name).to_owned(),
         target: backing.managed_scaling().and_then(|scaling| scaling.target_capacity()).map_or(100, count),
         managed_scaling: managed.is_some_and(|status| *status != sdk::ManagedScalingStatus::Disabled),
+        never_unprotects: backing.managed_termination_protection()
+            == Some(&sdk::ManagedTerminationProtection::Disabled),
     })
 }
 
