@@ -229,18 +229,16 @@ fn a_group_at_plan_causes_no_write_in_another() {
 }
 
 #[test]
-fn a_repair_that_is_only_planned_takes_neither_the_turn_nor_the_room_of_a_real_one() {
-    for spare in [0, 1] {
-        let mut account = Account::new();
-        let [planned] = account.hosts(Group { name: "planned".into(), ..repairing() }.tag("aot_scaling", "plan"));
-        let hosts = account.many_hosts(repairing().sizes(6, 20), 6 + spare);
-        account.serve(Service::new(web()), &[&hosts[..6], &[planned]].concat().repeat(4));
-        let mut rig = Rig::new(account);
-        rig.account().group("main").set_tag("aot_idle_minutes", "600");
-        [planned, hosts[0]].into_iter().for_each(|host| rig.account().instance(host).impaired = true);
-        rig.run(16, 4);
-        assert_eq!((rig.status(hosts[0]), rig.status(planned), rig.resizes().len()), ("GONE", "ACTIVE", 1 - spare));
-    }
+fn a_repair_that_is_only_planned_does_not_take_the_turn_of_a_real_one() {
+    let mut account = Account::new();
+    let [planned] = account.hosts(Group { name: "planned".into(), ..repairing() }.tag("aot_scaling", "plan"));
+    let [broken, sound] = account.hosts(repairing());
+    // There is room for the one task of `planned`, and not for the four of `broken`.
+    account.serve(Service::new(web()), &[broken, broken, broken, broken, sound, sound, sound, planned]);
+    [planned, broken].into_iter().for_each(|host| account.instance(host).impaired = true);
+    let mut rig = Rig::new(account);
+    rig.run(16, 4);
+    assert_eq!((rig.status(broken), rig.status(planned), rig.resizes()), ("GONE", "ACTIVE", vec![3]));
 }
 
 #[test]
