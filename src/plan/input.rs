@@ -78,7 +78,8 @@ impl<'a> GroupInput<'a> {
         let outdated = Outdated::of(tagged.group, reads, workload.now());
         let mut supply = Supply::of(workload, id, permissions.keeps_state);
         // Renewal notes when what the group launches has changed.
-        let is_known = tagged.settings.renew && !reads.for_growth_only && reads.removal_fault.is_none();
+        let is_read = !reads.for_growth_only && reads.removal_fault.is_none();
+        let is_known = tagged.settings.renew && permissions.may_shrink && is_read;
         if let Some((key, since)) = tagged.state.renewal.image.filter(|_| is_known) {
             supply.allow_for_change(if key == outdated.image_key { since } else { workload.now() });
         }

@@ -1,6 +1,7 @@
 //! Whether a group's new instances can be trusted, so that its outdated ones may go.
 
 use jiff::SignedDuration;
+use rustc_hash::FxHashSet;
 
 use crate::cluster::model::{Task, split_template};
 use crate::cluster::state::{BackOff, RemovalReason, Renewal, whole_seconds};
@@ -41,7 +42,7 @@ impl Canary {
         };
         let usable = input.workload.hosts_of(group.id).filter(|host| host.is_usable());
         let (old, new): (Vec<&Host>, Vec<&Host>) = usable.partition(|host| group.outdated.has(&host.instance.ec2_id));
-        let (new, bystanders) = of_the_change(group, new, &record);
+        let (new, bystanders) = of_the_change(input, group, new, &record);
         let work = new.iter().flat_map(|host| services.work(host));
         let on_trial: Vec<_> =
             work.filter_map(|(task, shape)| Some((task, shape, services.of_shape(shape)?))).collect();
@@ -97,8 +98,9 @@ impl Canary {
 }
 
 /// Parts the hosts that can vouch for a change from the others. A mixed group may have several launch templates, of
-/// which only one has changed. If it has launched nothing from that one, what it does launch now is on trial.
+/// which only one has changed. Until a service's task runs on a host of that one, whatever it launches now is on trial.
 fn of_the_change<'h>(
+    input: &Input,
     group: &GroupInput,
     current: Vec<&'h Host<'h>>,
     record: &Renewal,
@@ -107,12 +109,11 @@ fn of_the_change<'h>(
         return (current, Vec::new());
     }
     let template = |id: &str| Some(split_template(&group.group.member(id)?.template)?.0);
-    let changed: Vec<_> = group.outdated.members.keys().map(|id| template(id)).collect();
-    let is_of_changed = |host: &&Host| changed.contains(&template(&host.instance.ec2_id));
-    if current.iter().any(is_of_changed) {
-        return current.into_iter().partition(is_of_changed);
-    }
-    current.into_iter().partition(|host| record.image.is_some_and(|(_, since)| host.instance.registered_at >= since))
+    let changed: FxHashSet<_> = group.outdated.members.keys().map(|id| template(id)).collect();
+    let is_of_changed = |host: &Host| changed.contains(&template(&host.instance.ec2_id));
+    let is_tried = current.iter().any(|host| is_of_changed(host) && input.services.on(host).next().is_some());
+    let came_since = |host: &Host| record.image.is_some_and(|(_, since)| host.instance.registered_at >= since);
+    current.into_iter().partition(|host| is_of_changed(host) || !is_tried && came_since(host))
 }
 
 /// Whether an instance that was launched since the last try is outdated already, as one from a warm pool can be.

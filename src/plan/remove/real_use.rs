@@ -2,13 +2,14 @@
 
 use jiff::SignedDuration;
 
+use super::candidate::Candidate;
 use crate::cluster::model::{ClusterUse, Resources};
 use crate::cluster::state::{Peaks, whole_seconds};
 use crate::plan::hold::RemovalHold;
 use crate::plan::input::Input;
 use crate::room::placement::Shape;
 use crate::room::projection::ProjectedHost;
-use crate::room::workload::{Host, HostStatus, KindId, Workload};
+use crate::room::workload::{HostStatus, KindId, Workload};
 
 const MOST_PERCENT: u64 = 80;
 const REMEMBERED: SignedDuration = SignedDuration::from_hours(24);
@@ -49,14 +50,14 @@ impl RealUse {
     }
 
     /// Why the host may not go. Nothing shows which tasks made the peak, so it must fit on the instances that stay, and
-    /// on those of them that each of the host's services can run on.
+    /// on those of them that each of the host's services can run on, unless an empty one of those takes its place.
     pub fn objection<'s>(
         &self,
         input: &Input,
-        host: &Host,
+        &Candidate { host, why, .. }: &Candidate,
         staying: impl Iterator<Item = &'s ProjectedHost<'s>> + Clone,
     ) -> Option<RemovalHold> {
-        let Workload { shapes, kinds, .. } = input.workload;
+        let Workload { shapes, kinds, hosts, .. } = input.workload;
         (0..2).filter(|&at| self.at_risk[at]).find_map(|at| {
             let work = input.services.work(host).map(|(_, shape)| &shapes[shape]);
             let mut at_risk = work.filter(|shape| shape.definition.can_exceed()[at]).peekable();
@@ -71,7 +72,9 @@ impl RealUse {
             let is_over_for = |shape: &Shape| {
                 // A service has a shape for each of its capacity providers.
                 let alike: Vec<_> = shapes.indices().filter(|&id| shapes[id].group == shape.group).collect();
-                is_over(&|kind| alike.iter().any(|&id| kinds.suits(kind, id)))
+                let suits = |kind| alike.iter().any(|&id| kinds.suits(kind, id));
+                let mut empty = staying.clone().filter(|other| other.usable().is_none_or(|id| !hosts[id].busy));
+                is_over(&suits) && !(why.is_replacement() && empty.any(|other| suits(other.kind)))
             };
             (is_over(&|_| true) || at_risk.any(is_over_for)).then_some(RemovalHold::RealUse { resource: NAMES[at] })
         })

@@ -17,6 +17,8 @@ use crate::room::workload::{Host, HostId, HostStatus, Workload};
 /// Replacements in a row that may fail to help before the next has to wait, and how long it then waits.
 const MOST_IN_VAIN: u32 = 3;
 const FIRST_WAIT: SignedDuration = SignedDuration::from_hours(6);
+/// Each takes a call, and only the first that passes is repaired.
+const MOST_CHECKED: usize = 10;
 
 pub fn replace(remover: &mut Remover) {
     let (input, workload) = (remover.input, remover.input.workload);
@@ -32,8 +34,9 @@ pub fn replace(remover: &mut Remover) {
     }
     let mut line: Vec<_> = workload.hosts.indices().filter_map(|id| broken(remover, id)).collect();
     line.sort_by_key(|one| (!one.group.permissions.may_shrink, timers::down_since(one.host, workload.now())));
-    let next = line.iter().filter(|one| one.not_yet.is_none() && remover.delay(one).is_none());
-    remover.decision.records_to_check = next.flat_map(|one| one.removal(input).records).collect();
+    let next =
+        line.iter().filter(|one| one.not_yet.is_none() && remover.delay(one).or(remover.must_keep(one)).is_none());
+    remover.decision.records_to_check = next.take(MOST_CHECKED).flat_map(|one| one.removal(input).records).collect();
     let mut sellers: Vec<_> = input.groups.iter().collect();
     sellers.sort_by_key(|group| group.preference);
     // A dead agent's containers may still be serving, so the room for its tasks comes first.

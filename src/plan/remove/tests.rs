@@ -95,6 +95,33 @@ fn an_instance_of_another_template_does_not_vouch_for_the_one_that_changed() {
 }
 
 #[test]
+fn a_changed_template_that_gets_no_task_leaves_the_trial_to_what_the_group_launches() {
+    let fixture = two_templates(&[1, 1, 0, 0]).change_group(|group| group.members[3].template = "a:1".into());
+    let fixture = fixture.change_host("main-2", |record| record.free = Default::default());
+    let plan = fixture.change_host("main-3", |record| record.registered_at = NOW).plan();
+    assert!(plan.removed().contains(&"main-0") && plan.added() == [0], "{plan:?}");
+}
+
+#[test]
+fn a_record_of_renewal_that_is_no_longer_kept_does_not_lift_the_wait_after_late_launches() {
+    let launches =
+        format!("v1 grew:{0} seen:{0} retry:{1} late:0 strikes:4", ago(20).as_second(), ago(-60).as_second());
+    let fixture = two_templates(&[4]).waiting(1).tag("aot_scaling", "out").tag("aot_state_launches", &launches);
+    let plan = fixture.tag("aot_state_renewal", &format!("v1 image:1 since:{}", ago(90).as_second())).plan();
+    assert_eq!(plan.added(), [0]);
+}
+
+#[test]
+fn few_of_many_broken_instances_are_read_for_their_stopping_tasks() {
+    let mut fixture = Fixture::new().group("main", &[0; 200]).tag("aot_repair", "yes");
+    for id in (0..30).map(|at| format!("main-{at}")) {
+        fixture = fixture.attribute(&id, HostTimer::ATTRIBUTE, &HostTimer::DisconnectedSince(ago(40)).encode());
+        fixture = fixture.change_host(&id, |record| record.connected = false);
+    }
+    assert_eq!(fixture.plan().records_to_check.len(), 10);
+}
+
+#[test]
 fn the_image_that_an_override_names_is_not_outdated() {
     let added = |other_images: &[&str]| {
         let mut fixture = two_templates(&[1]).change_group(|group| {

@@ -43,6 +43,17 @@ fn instances_that_the_tasks_cannot_run_on_take_none_of_their_use() {
 }
 
 #[test]
+fn a_small_group_in_a_busy_cluster_is_renewed_one_for_one() {
+    let (mut rig, hosts) = using(Service::new(task("api", 0, 500)).provider("main", 0, 1), Some(50.0));
+    rig.account().hosts::<20>(Group { name: "other".into(), ..tight() }.sizes(20, 20).provider("other"));
+    rig.account().group("main").set_tag("aot_renew", "yes");
+    rig.account().group("main").template_version = "2".into();
+    rig.world.strategy = Strategy::Spread;
+    let sizes = rig.run(20, 4);
+    assert!(rig.left_of(&hosts) < 5 && sizes.iter().all(|size| (6..=7).contains(size)), "{sizes:?}");
+}
+
+#[test]
 fn on_windows_only_the_containers_sizes_are_limits() {
     let reads_use = |container: Container| {
         let mut account = Account::new();

@@ -162,7 +162,7 @@ impl<'t> Trial<'t> {
             return None;
         }
         self.has_asked_for_use = true;
-        self.real_use.objection(self.input, candidate.host, self.likely.staying(self.places[candidate.id]))
+        self.real_use.objection(self.input, candidate, self.likely.staying(self.places[candidate.id]))
     }
 }
 
