@@ -67,7 +67,7 @@ dist-check: $(VENV)/test.installed $(VENV)/sam.installed ## Install and run what
 airflow: $(AIRFLOW)/installed $(VENV)/test.installed binary ## Load and run the example DAG in a real Airflow
 	@$(OFFLINE) AIRFLOW_BIN="$(CURDIR)/$(AIRFLOW)/bin" $(PYTHON) -m pytest -m airflow
 
-terraform: $(TOFU)/installed $(VENV)/test.installed ## Apply the Terraform module and examples to moto; needs micromamba
+terraform: $(TOFU)/installed $(VENV)/test.installed binary ## Apply the Terraform module and examples to moto; needs micromamba
 	@$(OFFLINE) TOFU_PREFIX="$(CURDIR)/$(TOFU)" $(PYTHON) -m pytest -m terraform
 
 soak: ## Run the scaling simulation over 100,000 seeds
