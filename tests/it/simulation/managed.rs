@@ -1,7 +1,7 @@
 //! What grows a group that has `aot_scaling=in`: a model of managed scaling, an instance at a time.
 
 use super::settled::would_help;
-use crate::fakes::standin::scheduler::Request;
+use crate::fakes::standin::scheduler::{self, Request};
 use crate::fakes::standin::*;
 use crate::fakes::world::{is_serving, next_request, work_on};
 
@@ -22,7 +22,7 @@ pub fn scale_out(account: &mut Account, groups: &[String], keeps_one_empty: bool
     name.inspect(|name| account.group(name).desired += 1).is_some()
 }
 
-/// The next task of each service that ECS would start now, and the standalone tasks that have no instance.
+/// The next task of each service that ECS would start now but for room, and the standalone tasks that have no instance.
 fn waiting(account: &Account) -> impl Iterator<Item = Request> {
     let cluster = &account.clusters[PROD];
     let wanted = || cluster.tasks.values().filter(|task| task.is_wanted());
@@ -37,6 +37,11 @@ fn waiting(account: &Account) -> impl Iterator<Item = Request> {
     };
     let short = cluster.services.values().filter(|service| !service.daemon).filter(is_short);
     let queued = wanted().filter(|task| task.instance.is_none());
-    (short.filter_map(|service| next_request(account, &service.name)))
+    // The world may not have got round to one that has room.
+    let has_no_room = move |request: &Request| {
+        let mut open = cluster.instances.values().filter(|one| one.status == "ACTIVE" && one.connected);
+        !open.any(|one| scheduler::fits(cluster, one, request))
+    };
+    (short.filter_map(|service| next_request(account, &service.name)).filter(has_no_room))
         .chain(queued.map(|task| Request::standalone(PROD, task.definition.clone())))
 }

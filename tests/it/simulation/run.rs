@@ -252,7 +252,10 @@ async fn settle(sim: &Rc<RefCell<Sim>>, process: &mut Process) {
             return;
         }
     }
-    sim.borrow_mut().referee.require(false, "in the end another pass changes nothing", ());
+    // A task that fits no instance may earn a trial launch each day, after which consolidation starts afresh.
+    let sim = &mut *sim.borrow_mut();
+    let is_tried = |group: &Group| group.tag_value("aot_state_purchases").is_some_and(|text| text.contains("trial:"));
+    sim.referee.require(sim.account.groups.values().any(is_tried), "in the end another pass changes nothing", ());
 }
 
 /// Adds the account to the story.
