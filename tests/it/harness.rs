@@ -73,7 +73,13 @@ pub fn measure(account: Account) -> Outcome {
     let mut lambda = Lambda::new(account);
     let (cold, warm) = (lambda.pass(), lambda.pass());
     assert_eq!(cold.failed_clusters(), 0, "{}", cold.answer());
-    assert_eq!(cold.published, warm.published, "a warm pass differs from a cold one");
+    // Clusters are counted at once, and publish in the order in which they finish.
+    let [first, second] = [&cold, &warm].map(|outcome| {
+        let mut data = outcome.published.clone();
+        data.sort_by_key(|datum| datum.dimensions.get("ClusterName").cloned());
+        data
+    });
+    assert_eq!(first, second, "a warm pass differs from a cold one");
     assert_eq!(lambda.aws.account().writes, []);
     cold
 }
