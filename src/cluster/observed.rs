@@ -160,6 +160,13 @@ pub struct ScalerReads {
     pub function: Option<FunctionStatus>,
 }
 
+impl ScalerReads {
+    /// Whether what only removal needs has been read.
+    pub fn is_whole_for_removal(&self) -> bool {
+        !self.for_growth_only && self.removal_fault.is_none()
+    }
+}
+
 /// A snapshot has both parts in one record.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Observed {

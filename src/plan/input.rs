@@ -78,8 +78,7 @@ impl<'a> GroupInput<'a> {
         let outdated = Outdated::of(tagged.group, reads, workload.now());
         let mut supply = Supply::of(workload, id, permissions.keeps_state);
         // Renewal notes when what the group launches has changed.
-        let is_read = !reads.for_growth_only && reads.removal_fault.is_none();
-        let is_known = tagged.settings.renew && permissions.may_shrink && is_read;
+        let is_known = tagged.settings.renew && permissions.may_shrink && reads.is_whole_for_removal();
         if let Some((key, since)) = tagged.state.renewal.image.filter(|_| is_known) {
             supply.allow_for_change(if key == outdated.image_key { since } else { workload.now() });
         }
@@ -131,6 +130,11 @@ impl<'a> GroupInput<'a> {
     /// How many of the tags that scaling keeps the group does not have yet.
     pub fn tags_missing(&self) -> usize {
         GroupState::SCALING_TAGS.into_iter().filter(|tag| !self.group.tags.contains_key(*tag)).count()
+    }
+
+    /// Under `in` it buys none, whatever room MaxSize leaves.
+    pub fn renewal_can_buy(&self, count: u32) -> bool {
+        self.settings.mode != Mode::In && self.cannot_buy(count).is_none()
     }
 
     /// Why so many instances cannot be added.

@@ -61,13 +61,16 @@ pub struct Setbacks(Vec<(u32, BackOff)>);
 impl Setbacks {
     /// Until when the subject is left alone, if it is.
     pub fn until(&self, subject: Subject, now: Timestamp) -> Option<Timestamp> {
-        let wanted = std::cell::LazyCell::new(|| subject.key());
-        let (_, back_off) = self.0.iter().find(|(key, _)| *key == *wanted)?;
-        Some(subject.until(*back_off)).filter(|&until| until > now)
+        Some(subject.until(self.of(subject)?)).filter(|&until| until > now)
     }
 
     pub fn last_strike(&self, subject: Subject) -> Option<Timestamp> {
-        self.0.iter().find(|(key, _)| *key == subject.key()).map(|(_, back_off)| back_off.at)
+        self.of(subject).map(|back_off| back_off.at)
+    }
+
+    fn of(&self, subject: Subject) -> Option<BackOff> {
+        let wanted = std::cell::LazyCell::new(|| subject.key());
+        self.0.iter().find(|(key, _)| *key == *wanted).map(|&(_, back_off)| back_off)
     }
 
     /// Says whether that is news. While the subject is left alone, another strike changes nothing.

@@ -29,7 +29,7 @@ pub fn replace(remover: &mut Remover) {
             Some(failure) => old.iter().map(|one| (one.id, failure.clone())).collect(),
             None => old.iter().chain(&new).filter(|_| is_in_doubt).map(|one| (one.id, RemovalHold::Canary)).collect(),
         };
-        renew(remover, group, &canary, old, &new);
+        renew(remover, group, &canary, is_under_way, old, &new);
         // The new instances are the proof that a drained one waits for.
         let begins = remover.decision.groups[group.id].remove.iter().any(|one| one.why == RemovalReason::Outdated);
         let proof = new.iter().filter(|_| is_under_way || begins).map(|one| (one.id, RemovalHold::Needed));
@@ -41,6 +41,7 @@ fn renew<'r>(
     remover: &mut Remover<'r>,
     group: &'r GroupInput<'r>,
     canary: &Canary,
+    is_under_way: bool,
     mut line: Vec<Candidate<'r>>,
     new: &[Candidate<'r>],
 ) {
@@ -49,10 +50,8 @@ fn renew<'r>(
     let awaits_canary = canary.record.first.is_some() && new.is_empty();
     let is_outside = !group.settings.may_renew_at(input.workload.now());
     // An empty instance gives a canary no task. Until another has been drained, it might wait for the proof in vain.
-    let goes_first = new.is_empty() && (group.settings.mode == Mode::In || group.cannot_buy(1).is_some());
-    let has_begun =
-        remover.decision.groups[group.id].marked.iter().any(|one| one.removal.why == RemovalReason::Outdated);
-    let spares_empty = canary.awaits_a_task && !goes_first && !has_begun;
+    let goes_first = new.is_empty() && !group.renewal_can_buy(1);
+    let spares_empty = canary.awaits_a_task && !goes_first && !is_under_way;
     sort(input, group, &mut line, new);
     for candidate in &mut line {
         candidate.not_yet = (canary.failure.clone().or(is_outside.then_some(RemovalHold::OutsideWindow)))
@@ -66,7 +65,7 @@ fn renew<'r>(
     let is_new = |id: HostId| new.contains(&id);
     let room = RoomFirst { onto: Onto::Only(&is_new), sellers: vec![group] };
     let mut hopeless = remover.make_room_and_let_go(line, &room);
-    let can_buy = group.settings.mode != Mode::In && group.cannot_buy(remover.to_add(group) + 1).is_none();
+    let can_buy = group.renewal_can_buy(remover.to_add(group) + 1);
     if !can_buy && !awaits_canary && group.supply.coming + remover.decision.groups[group.id].bought() == 0 {
         let line = hopeless.into_iter().map(|(candidate, _)| candidate).collect();
         hopeless = remover.make_room_and_let_go(line, &RoomFirst { onto: Onto::Any, sellers: Vec::new() });

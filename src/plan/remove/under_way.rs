@@ -11,8 +11,7 @@ use crate::plan::hold::{Barred, RemovalHold};
 use crate::plan::input::{GroupInput, Input};
 use crate::plan::removal::{Marked, Removal, Verdict};
 use crate::plan::{movable, remaining, timers};
-use crate::room::workload::Host;
-use crate::room::workload::HostStatus;
+use crate::room::workload::{Host, HostStatus};
 
 /// Growth so near to the taking back of a drain makes up for room that the drain cost.
 const BOUGHT_WITHIN: SignedDuration = SignedDuration::from_mins(10);
@@ -83,7 +82,7 @@ fn switched_off(group: &GroupInput, why: RemovalReason) -> Option<RemovalHold> {
 
 /// Its agent is back, or the launch template has been rolled back.
 fn has_lost_its_reason(input: &Input, drained: &Candidate) -> bool {
-    let is_read = !input.reads.for_growth_only && input.reads.removal_fault.is_none();
+    let is_read = input.reads.is_whole_for_removal();
     drained.why.is_repair() && drained.host.instance.is_sound()
         || drained.why == RemovalReason::Outdated && is_read && !drained.group.outdated.has(drained.ec2_id())
 }
@@ -184,8 +183,7 @@ fn wait(remover: &mut Remover, drained: &Candidate, mark: Drain) -> Option<Remov
     let group = drained.group;
     let canary = remover.canaries[group.id].as_mut().filter(|_| mark.why == RemovalReason::Outdated && !mark.undo)?;
     let has_no_new = group.group.serving().count() == group.outdated.members.len() + canary.bystanders.len();
-    let cannot_buy = group.settings.mode == Mode::In || group.cannot_buy(1).is_some();
-    if has_no_new && cannot_buy && group.supply.coming == 0 {
+    if has_no_new && !group.renewal_can_buy(1) && group.supply.coming == 0 {
         canary.record.first.get_or_insert_with(|| drained.ec2_id().to_owned());
     }
     let goes_first = canary.record.first.as_deref() == Some(drained.ec2_id());

@@ -14,6 +14,16 @@ fn hungry_for_cpu() -> Account {
     account
 }
 
+/// The same, where they use a fifth of that CPU.
+fn reserving_too_much() -> Account {
+    let mut account = hungry_for_cpu();
+    for name in ["web", "api"] {
+        publish(&mut account, "CPUUtilization", Some(name), |_| Some(20.0));
+        publish(&mut account, "MemoryUtilization", Some(name), |_| Some(80.0));
+    }
+    account
+}
+
 fn saved(answer: &Value, name: &str) -> f64 {
     number(&lever(answer, name)["money_saved_a_month"])
 }
@@ -30,12 +40,8 @@ fn an_idle_cluster_that_min_size_holds_up_is_told_to_lower_it() {
 #[test]
 fn min_size_is_lowered_as_far_as_the_later_levers_need() {
     let left_at = |min: u32| {
-        let mut account = hungry_for_cpu();
+        let mut account = reserving_too_much();
         account.group("main").min = min;
-        for name in ["web", "api"] {
-            publish(&mut account, "CPUUtilization", Some(name), |_| Some(20.0));
-            publish(&mut account, "MemoryUtilization", Some(name), |_| Some(80.0));
-        }
         let answer = estimate(account);
         (number(&answer["total"]["money_saved_a_month"]), lever(&answer, "min_size")["change"].to_string())
     };
@@ -119,11 +125,7 @@ fn a_type_without_the_interfaces_is_not_offered() {
 
 #[test]
 fn reservations_shrink_to_the_peak_but_not_where_a_service_scales_on_its_use() {
-    let mut account = hungry_for_cpu();
-    for name in ["web", "api"] {
-        publish(&mut account, "CPUUtilization", Some(name), |_| Some(20.0));
-        publish(&mut account, "MemoryUtilization", Some(name), |_| Some(80.0));
-    }
+    let mut account = reserving_too_much();
     account.scalable_targets.insert(format!("service/{PROD}/api"));
     let answer = estimate(account);
     let lever = lever(&answer, "right_size");

@@ -78,26 +78,27 @@ fn an_empty_instance_does_not_wait_for_a_task_that_the_canary_will_never_get() {
     }
 }
 
-#[test]
-fn it_tries_again_once_someone_has_ended_the_instance_that_never_joined() {
+/// The first new instance never joined, and someone has ended it.
+fn after_a_launch_in_vain() -> (Rig, [Id; 9]) {
     let (mut rig, hosts) = nine_old(renewing());
     rig.world.trouble.insert("main".into(), Trouble::NeverJoins);
     rig.run(5, 4);
     rig.world.trouble.clear();
     let late = rig.account().group("main").members.last().unwrap().ec2_id.clone();
     rig.account().terminate_instance_in_auto_scaling_group(&late, true).unwrap();
+    (rig, hosts)
+}
+
+#[test]
+fn it_tries_again_once_someone_has_ended_the_instance_that_never_joined() {
+    let (mut rig, hosts) = after_a_launch_in_vain();
     renew(&mut rig, &hosts, 70);
     assert!(rig.left_of(&hosts) < 9);
 }
 
 #[test]
 fn a_mended_template_is_tried_at_once_however_long_the_wait_for_late_launches_has_grown() {
-    let (mut rig, hosts) = nine_old(renewing());
-    rig.world.trouble.insert("main".into(), Trouble::NeverJoins);
-    rig.run(5, 4);
-    rig.world.trouble.clear();
-    let late = rig.account().group("main").members.last().unwrap().ec2_id.clone();
-    rig.account().terminate_instance_in_auto_scaling_group(&late, true).unwrap();
+    let (mut rig, hosts) = after_a_launch_in_vain();
     let now = rig.account().now.as_second();
     let launches = format!("v1 grew:{} seen:{now} retry:{} late:0 strikes:4", now - 900, now + 7200);
     rig.account().group("main").set_tag("aot_state_launches", &launches);
